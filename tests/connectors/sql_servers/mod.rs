@@ -24,6 +24,8 @@ mod postgres;
 pub mod proxy;
 pub mod reading;
 mod resume;
+#[cfg(feature = "postgres")]
+mod side_by_side;
 pub mod summary;
 mod turns;
 #[cfg(all(feature = "postgres", feature = "mysql"))]

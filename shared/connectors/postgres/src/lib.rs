@@ -26,6 +26,7 @@ mod reader;
 mod schema;
 mod session;
 mod settings;
+mod stand_in;
 mod transactions;
 mod types;
 mod writer;

@@ -226,6 +226,27 @@ impl Writer for Session {
         self.create_for_freezing(self.table(name), statements)
     }
 
+    fn lanes(&mut self) -> usize {
+        4
+    }
+
+    fn make_fresh(&mut self, name: &TableName) -> Result<()> {
+        self.truncate_for_freezing(name)
+    }
+
+    fn design_stand_in(&mut self, name: &TableName, stand_in: &TableName) -> Result<Option<String>> {
+        self.stand_in_creation(name, stand_in)
+    }
+
+    fn adopt_stand_in(
+        &mut self,
+        name: &TableName,
+        stand_in: &TableName,
+        keeps_indexes: bool,
+    ) -> Result<Vec<String>> {
+        self.replace_by_stand_in(name, stand_in, keeps_indexes)
+    }
+
     fn load_fresh(&mut self, into: &Destination, text: Bytes) -> Result<FreshLoad> {
         self.copy_frozen(into, text)
     }

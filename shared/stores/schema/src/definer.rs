@@ -112,6 +112,12 @@ pub trait Definer: Dialect {
 
     fn add_index(&self, table: &NewTable, index: &NewIndex) -> Option<Work>;
 
+    /// For an index that the table already has under the name `built`: the statement that gives it the name that
+    /// [`Definer::add_index`] would, and the one that drops it.
+    fn adopt_index(&self, _table: &TableName, _index: &NewIndex, _built: &str) -> Option<[String; 2]> {
+        None
+    }
+
     fn add_check(&self, table: &TableName, check: &NewCheck) -> Work {
         Work::Alter { table: self.table(table), clause: format!("ADD {}", ddl::check(self, check)) }
     }

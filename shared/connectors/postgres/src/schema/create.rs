@@ -292,6 +292,21 @@ impl Definer for Session {
         };
         Some(Work::Statements(vec![statement]))
     }
+
+    fn adopt_index(&self, table: &TableName, index: &NewIndex, built: &str) -> Option<[String; 2]> {
+        let name = match &*index.name {
+            "" if index.kind == IndexKind::Primary => format!("{}_pkey", table.name),
+            name => name.into(),
+        };
+        // The server would make one up, or shorten it in a way of its own.
+        crate::catalog::check_name(&name).ok()?;
+        let old = self.table(&TableName { name: built.into(), ..table.clone() });
+        let drop = match self.constraint(index) {
+            Some(_) => format!("ALTER TABLE {} DROP CONSTRAINT {}", self.table(table), self.quote(built)),
+            None => format!("DROP INDEX {old}"),
+        };
+        Some([format!("ALTER INDEX {old} RENAME TO {}", self.quote(&name)), drop])
+    }
 }
 
 /// A counter that cannot be an identity starts as a `bigserial`, for which the server names a sequence.

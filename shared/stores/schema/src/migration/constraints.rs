@@ -3,7 +3,7 @@
 use cdm_base::Result;
 use cdm_rows::{TableName, Target};
 
-use super::Migration;
+use super::{Migration, early};
 use crate::design::{Designer, NO_EQUIVALENT};
 use crate::report::{check_label, foreign_key_label, index_label};
 use crate::{
@@ -91,6 +91,13 @@ impl Migration {
                 continue;
             };
             let is_required = is_primary || designer.is_like && index.text.is_some();
+            if early::is_self_contained(&index) && server.adopt_index(&table.name, &choices[0], "").is_some()
+            {
+                self.early
+                    .entry(table.name.clone())
+                    .or_default()
+                    .push((self.steps.len(), choices[0].clone()));
+            }
             self.steps.push(Step {
                 is_required,
                 if_taken: works.collect(),

@@ -3,9 +3,10 @@
 //! Calls come as `announce`*, (`create` or `keep`)*, `finish`, `publish`.
 
 mod constraints;
+mod early;
 mod tables;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use cdm_base::{Result, fail, usage};
 use cdm_rows::{TableName, Target, WriteOptions};
@@ -13,7 +14,7 @@ use cdm_rows::{TableName, Target, WriteOptions};
 use crate::follow::{Followed, Follower};
 use crate::objects::{self, Plan};
 use crate::steps::Runner;
-use crate::{Definer, Kind, Label, NewTable, Outcome, Schema, Stage, Step, Work, report};
+use crate::{Definer, Kind, Label, NewIndex, NewTable, Outcome, Schema, Stage, Step, Work, report};
 
 pub use tables::Created;
 
@@ -28,6 +29,8 @@ pub struct Migration {
     made: BTreeMap<usize, NewTable>,
     /// What waits for the rows.
     steps: Vec<Step>,
+    /// By table, the indexes that could be built ahead of `finish`, each with its position in `steps`.
+    early: HashMap<TableName, Vec<(usize, NewIndex)>>,
     /// What is carried in part, and what it lacks.
     remarks: Vec<(Label, String)>,
 }
@@ -70,6 +73,7 @@ impl Migration {
             schemas: HashSet::new(),
             made: BTreeMap::new(),
             steps: Vec::new(),
+            early: HashMap::new(),
             remarks: Vec::new(),
         }))
     }

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use cdm_base::{Context, Result};
+use cdm_rows::TableName;
 use cdm_stream::{Batch, Reject};
 
 use super::distinct_keys::DistinctKeys;
@@ -21,6 +22,8 @@ pub struct Chunk {
     pub bytes: usize,
     /// The statement that must give the table its key before these rows.
     add_key: Option<String>,
+    /// The name of the stand-in that takes these rows, and that of its table.
+    stand_in: Option<[String; 2]>,
     groups: Vec<Group>,
     by_columns: HashMap<Vec<bool>, usize>,
     latest: usize,
@@ -82,6 +85,22 @@ impl Chunk {
         self.add_key = late.take_if(|(key, _)| !self.is_admitted(key)).map(|(_, statement)| statement);
     }
 
+    pub fn adds_key(&self) -> bool {
+        self.add_key.is_some()
+    }
+
+    /// Whether no row leaves out any of these slots.
+    pub fn always_fills(&self, slots: impl Fn(usize) -> bool) -> bool {
+        self.groups
+            .iter()
+            .all(|group| group.columns.iter().enumerate().all(|(at, &is_filled)| is_filled || !slots(at)))
+    }
+
+    pub fn redirect(&mut self, quoted: String, stand_in: &TableName, table: &TableName) {
+        self.groups.iter_mut().for_each(|group| group.into.table.clone_from(&quoted));
+        self.stand_in = Some([stand_in.name.clone(), table.name.clone()]);
+    }
+
     /// Stores every row that the server will have, and reports each of the others.
     pub fn send<W: Writer>(
         self,
@@ -89,6 +108,8 @@ impl Chunk {
         undo_by: Undo,
         mut report: impl FnMut(Reject) -> Result<()>,
     ) -> Result<()> {
+        // A stand-in is filled in one transaction.
+        let undo_by = if self.stand_in.is_some() { Undo::Savepoint } else { undo_by };
         if let Some(statement) = &self.add_key {
             connection.execute(statement).context("adding the key")?;
         }
@@ -109,7 +130,10 @@ impl Chunk {
                 let place = &places[row as usize];
                 let record = self.batches[place.batch as usize].record(place.record as usize);
                 let field = refusal.column.as_ref().and_then(|name| record.table().position(name));
-                let Refusal { reason, detail, .. } = refusal;
+                let [reason, detail] = [refusal.reason, refusal.detail].map(|words| match &self.stand_in {
+                    Some([stand_in, table]) => words.replace(stand_in, table),
+                    None => words,
+                });
                 report(match field {
                     Some(field) => record.reject_column(field, reason).detail(detail),
                     None => record.reject(reason).detail(detail),

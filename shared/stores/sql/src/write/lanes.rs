@@ -24,14 +24,8 @@ pub enum Route {
 #[derive(Default)]
 pub struct Lanes {
     /// `None` until the server has been asked.
-    count: Option<usize>,
-    last: usize,
-}
-
-impl Lanes {
-    pub fn count(&self) -> usize {
-        self.count.unwrap_or(1)
-    }
+    pub count: Option<usize>,
+    pub last: usize,
 }
 
 impl<W: Writer> ServerSink<W> {
@@ -57,16 +51,25 @@ impl<W: Writer> ServerSink<W> {
         if chunk.bytes < LEAST_BYTES {
             return Ok(Via::Autocommit);
         }
+        self.lanes.last = (self.lanes.last + 1) % self.lane_count()?;
+        self.open_lane()?;
+        Ok(Via::Lane(self.lanes.last))
+    }
+
+    pub(super) fn lane_count(&mut self) -> Result<usize> {
         let count = match self.lanes.count.or(self.options.parallel) {
             Some(count) => count.max(1),
-            None => self.pool.get(Via::Autocommit)?.lanes(),
+            None => self.pool.get(Self::CATALOG)?.lanes(),
         };
-        self.lanes = Lanes { count: Some(count), last: (self.lanes.last + 1) % count };
-        if let Err(error) = self.pool.open_up_to(Via::Lane(self.lanes.last)) {
-            cdm_base::interrupt::check()?;
-            messages::verbose(format_args!("going on without a further connection: {error}"));
-            self.lanes = Lanes { count: Some(self.lanes.last.max(1)), last: 0 };
-        }
-        Ok(Via::Lane(self.lanes.last))
+        Ok(*self.lanes.count.insert(count))
+    }
+
+    /// Opens the lane that was chosen last. If the server has no room for it, those before it have to do.
+    pub(super) fn open_lane(&mut self) -> Result<bool> {
+        let Err(error) = self.pool.open_up_to(Via::Lane(self.lanes.last)) else { return Ok(true) };
+        cdm_base::interrupt::check()?;
+        messages::verbose(format_args!("going on without a further connection: {error}"));
+        self.lanes = Lanes { count: Some(self.lanes.last.max(1)), last: 0 };
+        Ok(false)
     }
 }

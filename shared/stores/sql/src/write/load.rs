@@ -12,6 +12,7 @@ use super::keys::LooseKeys;
 use super::lanes::Route;
 use super::pool::Via;
 use super::staging::Staging;
+use super::stand_in::StandIn;
 use super::widen::{self, Widened};
 use crate::{Codec, Existing, ForeignKey, Located, Numbered, Referrer, Slot, Writer};
 
@@ -46,6 +47,9 @@ pub struct Load<W: Writer> {
     pub late_key: Option<(DistinctKeys, String)>,
     /// For a scratch table.
     pub route: Route,
+    pub stand_in: Option<StandIn>,
+    /// Some chunk has gone to it without a staging table.
+    pub has_had_rows: bool,
     /// The slots past `built` that another run has added to the table meanwhile.
     pub added_by_others: Vec<usize>,
     pub referrers: Vec<Referrer>,
@@ -136,6 +140,8 @@ impl<W: Writer> Load<W> {
             loose_keys: LooseKeys::default(),
             late_key: None,
             route: Route::One(None),
+            stand_in: None,
+            has_had_rows: false,
             added_by_others: Vec::new(),
             via: Via::Main,
             change,

@@ -22,6 +22,7 @@ mod schema;
 mod seen;
 mod sequences;
 mod staging;
+mod stand_in;
 mod start;
 mod sync;
 mod turns;
@@ -184,6 +185,12 @@ impl<W: Writer> ServerSink<W> {
         self.pool.get(Via::Main)?.execute(&statements.join("; ")).context("adding the keys")
     }
 
+    /// Where DDL commits, all lanes may have a chunk at once.
+    fn chunk_bytes(&self) -> usize {
+        let lanes = self.lanes.count.filter(|_| W::DDL_COMMITS).unwrap_or(1);
+        LEAST_CHUNK_BYTES.max(CHUNK_BYTES / self.workers.max(lanes))
+    }
+
     /// Takes the rows so far, and says which connection they go by.
     fn take_chunk(&mut self) -> Result<Option<(Via, Chunk)>> {
         let Some(encoder) = self.encoder.as_ref().filter(|_| !self.chunk.batches.is_empty()) else {
@@ -194,7 +201,7 @@ impl<W: Writer> ServerSink<W> {
         chunk.check_key(&mut load.late_key);
         let via = match &load.staging {
             Some(staging) => staging.via,
-            None if load.via == Via::Main => Via::Main,
+            None if load.via == Via::Main => self.main_or_lane(index, &mut chunk)?,
             None => self.lane(index, &chunk)?,
         };
         Ok(Some((via, chunk)))
@@ -326,6 +333,9 @@ impl<W: Writer> RowSink for ServerSink<W> {
             self.pool.send_quietly(via, chunk)?;
         }
         let previous = self.encoder.take().map(|encoder| encoder.load);
+        if let Some(previous) = previous {
+            self.leave_stand_in(previous, Some(target))?;
+        }
         if self.has_no_table(target)? {
             return Ok(());
         }
@@ -335,6 +345,7 @@ impl<W: Writer> RowSink for ServerSink<W> {
         }
         let (target, mapping) = self.loads[index].map(target, &self.options)?;
         if !mapping.added.is_empty() {
+            self.take_back(index)?;
             let slots = self.loads[index].new_slots(
                 self.pool.get(Self::CATALOG)?,
                 &target,
@@ -364,7 +375,7 @@ impl<W: Writer> RowSink for ServerSink<W> {
             rejects(reject)
         };
         encoder.encode(&mut self.loads[encoder.load], batch, &mut self.chunk, &mut counted)?;
-        if self.chunk.bytes >= LEAST_CHUNK_BYTES.max(CHUNK_BYTES / self.workers.max(self.lanes.count()))
+        if self.chunk.bytes >= self.chunk_bytes()
             && let Some((via, chunk)) = self.take_chunk()?
         {
             self.pool.send(via, chunk, &mut counted)?;
@@ -383,11 +394,15 @@ impl<W: Writer> RowSink for ServerSink<W> {
         if let Some((via, chunk)) = self.take_chunk()? {
             self.pool.send(via, chunk, &mut counted)?;
         }
+        if let Some(last) = self.encoder.as_ref().map(|encoder| encoder.load) {
+            self.leave_stand_in(last, None)?;
+        }
         self.pool.settle(&mut counted)?;
         if self.has_fresh_tables && rejected > 0 {
             fail!("a record was rejected, which this job does not allow");
         }
         self.add_late_keys()?;
+        self.adopt_stand_ins()?;
         let skipped = self.apply(&mut |reject| {
             rejected += 1;
             rejects(reject)

@@ -120,6 +120,24 @@ impl<W: Writer> Pool<W> {
         Ok(())
     }
 
+    /// Has a connection do `work` in the background.
+    pub fn start(
+        &mut self,
+        via: Via,
+        work: impl FnOnce(&mut W) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        let index = self.open_up_to(via)?;
+        let mut hold = |reject| {
+            self.held.push(reject);
+            Ok(())
+        };
+        self.connections[index].start(&mut hold, |connection, _| work(connection))
+    }
+
+    pub fn is_busy(&self, lane: usize) -> bool {
+        self.connections.get(1 + lane).is_some_and(Worker::is_busy)
+    }
+
     /// Waits for every chunk.
     pub fn settle(&mut self, rejects: &mut Rejects<'_>) -> Result<()> {
         self.held.drain(..).try_for_each(&mut *rejects)?;
@@ -148,6 +166,11 @@ impl<W: Writer> Pool<W> {
         }
         for name in self.get(catalog)?.scratch_tables(schema)? {
             let Some(owner) = scratch::owner(&name).filter(|&owner| owner != self.owner) else { continue };
+            // An account that has only one connection can still write.
+            if let Err(error) = self.open_up_to(Via::Autocommit) {
+                messages::verbose(format_args!("leaving the scratch tables of other runs: {error}"));
+                return cdm_base::interrupt::check();
+            }
             let autocommit = self.get(Via::Autocommit)?;
             if autocommit.try_lock(owner)? {
                 let table = autocommit.table(&TableName { schema: Some(schema.into()), name });

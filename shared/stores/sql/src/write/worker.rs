@@ -40,14 +40,27 @@ impl<W: Writer> Worker<W> {
     }
 
     pub fn send(&mut self, chunk: Chunk, rejects: &mut Rejects<'_>) -> Result<()> {
+        let undo_by = self.undo_by;
+        self.start(rejects, move |connection, report| chunk.send(connection, undo_by, report))
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.busy.as_ref().is_some_and(|sending| !sending.thread.is_finished())
+    }
+
+    /// Begins `work` once the work before it is done.
+    pub fn start(
+        &mut self,
+        rejects: &mut Rejects<'_>,
+        work: impl FnOnce(&mut W, &mut Rejects<'_>) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
         self.settle(rejects)?;
         let (sender, refused) = crossbeam_channel::bounded(1024);
-        let undo_by = self.undo_by;
         self.busy = self.idle.take().map(|mut connection| {
             let thread = std::thread::spawn(move || {
-                let report =
+                let mut report =
                     |reject| sender.send(reject).map_err(|_| Error::new(Kind::Stopped, "the write is over"));
-                chunk.send(&mut connection, undo_by, report).map(|()| connection)
+                work(&mut connection, &mut report).map(|()| connection)
             });
             Sending { refused, thread }
         });

@@ -184,7 +184,7 @@ pub trait Writer: Connection + WriteDialect + ChangeDialect + Definer + Sized {
         None
     }
 
-    /// Where DDL commits: how many connections fill new tables, unless `--parallel` says.
+    /// How many connections fill new tables, unless `--parallel` says.
     fn lanes(&mut self) -> usize {
         1
     }
@@ -194,7 +194,29 @@ pub trait Writer: Connection + WriteDialect + ChangeDialect + Definer + Sized {
         statements.iter().try_for_each(|statement| self.execute(statement))
     }
 
-    /// Loads into such a table by a faster way, which cannot take back part of the rows.
+    /// Makes such a table of one that this transaction has created otherwise, and that has no rows, if it can.
+    fn make_fresh(&mut self, _name: &TableName) -> Result<()> {
+        Ok(())
+    }
+
+    /// For an empty table that this transaction has created: the SQL by which another connection creates a table with
+    /// the same columns, and no defaults. `None` if that could not take its place without anybody being able to tell.
+    fn design_stand_in(&mut self, _name: &TableName, _stand_in: &TableName) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// Gives the table the rows of its committed stand-in, and its indexes too if it `keeps_indexes`. Returns those that
+    /// the table then has under the stand-in's names for them. A primary key that both have keeps the table's name.
+    fn adopt_stand_in(
+        &mut self,
+        name: &TableName,
+        _stand_in: &TableName,
+        _keeps_indexes: bool,
+    ) -> Result<Vec<String>> {
+        cdm_base::fail!("table {name} cannot have a stand-in on this server")
+    }
+
+    /// Loads into a fresh table by a faster way, which cannot take back part of the rows.
     fn load_fresh(&mut self, _into: &Destination, _text: Bytes) -> Result<FreshLoad> {
         Ok(FreshLoad::Declined)
     }
