@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # A double of HBase's Thrift 1 gateway, built on the IDL that happybase ships: buffered and binary on
-# PORT, framed and compact on PORT+1. Every namespace exists. DIR/python has happybase.
+# PORT, framed and compact on PORT+1. Every namespace exists, and one named denied* refuses claims in
+# its own cdm_claims. DIR/python has happybase.
 
 install_server() {
   need_pip happybase happybase setuptools

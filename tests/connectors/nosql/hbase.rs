@@ -320,3 +320,23 @@ fn versions_past_a_familys_limit_and_keys_that_run_together_are_rejects() {
     db.sandbox.fails(&format!("{write} --key a,b --hbase-separator ''"), 0, "the same row key");
     assert_eq!(db.dump("t"), json!({"r": {"cf:a": "y"}, "123": {"cf:v": "x"}}));
 }
+
+#[test]
+fn an_account_that_is_denied_claims_adds_rows_only_if_it_is_alone() {
+    let Some(mut db) = Namespace::new() else { return };
+    db.name.insert_str(0, "denied");
+    db.eval("db.create_table('cdm_claims', {'c': {}}); db.create_table('t', {'cf': {}})");
+    let load = |id: u32, read: &str, write: &str| {
+        db.sandbox.write("t.csv", format!("id,n\n{id},1\n"));
+        format!("cdm-read t.csv {read} | cdm-write '{}' {write}", db.url())
+    };
+    for (id, read, write) in [(1, "", ""), (2, "", "--mode skip"), (3, "--shard 0/1", "--mode skip")] {
+        let outcome = db.sandbox.run(&load(id, read, write));
+        assert!(outcome.status != 0 && outcome.stderr.contains("--hbase-unclaimed"), "{outcome:?}");
+        assert_eq!(db.dump("t")[id.to_string()], Value::Null);
+        db.sandbox.ok(&load(id, read, &format!("{write} --hbase-unclaimed")));
+    }
+    db.sandbox.ok(&load(4, "", "--mode upsert"));
+    let row = json!({"cf:n": "1"});
+    assert_eq!(db.dump("t"), json!({"1": row, "2": row, "3": row, "4": row}));
+}

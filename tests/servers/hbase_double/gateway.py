@@ -130,6 +130,8 @@ class Gateway:
 
     def checkAndPut(self, name, key, column, expected, put, attributes):
         """As in HRegion.checkAndMutate, a cell with no bytes counts as absent."""
+        if name.startswith(b"denied") and name.endswith(b":cdm_claims"):
+            raise io_error("security.AccessDeniedException", name)
         held = self.table(name).versions(key, column, LATEST)
         if (held[0][1] if held else b"") != (expected or b""):
             return False

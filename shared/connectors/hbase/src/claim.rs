@@ -3,11 +3,11 @@
 //! An entry is removed by storing no bytes, which `checkAndPut` takes for absence. A delete would hide
 //! the next run's put of the same millisecond.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use cdm_base::retry::retry;
-use cdm_base::{Error, Result};
+use cdm_base::{Error, Result, workers};
 use cdm_bulk::{Generation, Lease, LeaseStore};
 
 use crate::change::Change;
@@ -27,6 +27,13 @@ pub fn is_denial(error: &Error) -> bool {
     error.message().contains("AccessDeniedException")
 }
 
+pub fn unclaimed(table: &str) -> Error {
+    Error::failed(format!(
+        "this account may not claim {table}, so two runs could overwrite each other's new key; let it read and write \
+         a table {TABLE} with the family {FAMILY}, or give --hbase-unclaimed if no other run or shard brings the same keys"
+    ))
+}
+
 pub fn name_of(table: &str) -> String {
     format!("{table}/claim")
 }
@@ -36,16 +43,19 @@ pub struct Turns {
     pub settings: Settings,
     pub known: Vec<String>,
     pub wait: Duration,
+    /// `--hbase-unclaimed`
+    pub is_optional: bool,
     /// Keeps the shard's own workers from polling the server for each other's claim.
     pub workers: Mutex<()>,
 }
 
 impl Turns {
     pub fn during<T>(&self, table: &str, request: impl FnOnce() -> Result<T>) -> Result<T> {
-        let _worker = self.workers.lock().unwrap_or_else(PoisonError::into_inner);
+        let _worker = workers::lock(&self.workers);
         let claims = Claims::new(&self.settings, table, &self.known);
         let lease = match Lease::take(claims, &name_of(table), table, self.wait) {
-            Err(error) if is_denial(&error) => return request(),
+            Err(error) if is_denial(&error) && self.is_optional => return request(),
+            Err(error) if is_denial(&error) => return Err(unclaimed(table)),
             lease => lease?,
         };
         let answer = request()?;

@@ -127,6 +127,10 @@ pub struct WriteArgs {
     #[arg(long)]
     pub(crate) hbase_no_wal: bool,
 
+    /// Add rows though the account is denied cdm_claims; no other run or shard may bring the same keys
+    #[arg(long)]
+    pub(crate) hbase_unclaimed: bool,
+
     /// Reject a record with a larger cell; match it to hbase.client.keyvalue.maxsize [default: 10MiB]
     #[arg(long, value_name = "SIZE", value_parser = units::parse_size)]
     pub(crate) hbase_max_cell_size: Option<u64>,

@@ -37,7 +37,8 @@ pub fn sink(location: &Location, options: WriteOptions, args: &WriteArgs) -> Res
     let mut gateway = Gateway::new(&settings);
     let tables_at_start = gateway.tables()?;
     let turns = options.is_shard.then(|| {
-        Arc::new(Turns { settings, known: tables_at_start.clone(), wait: options.wait, workers: ().into() })
+        let (known, is_optional) = (tables_at_start.clone(), args.hbase_unclaimed);
+        Arc::new(Turns { settings, known, wait: options.wait, is_optional, workers: ().into() })
     });
     let store = Cluster {
         turns,
@@ -229,6 +230,10 @@ impl BulkStore for Cluster {
 
     fn is_denial(error: &Error) -> bool {
         claim::is_denial(error)
+    }
+
+    fn check_unclaimed(&self, table: &str) -> Result<()> {
+        if self.args.hbase_unclaimed { Ok(()) } else { Err(claim::unclaimed(table)) }
     }
 
     fn generation(&mut self, table: &str) -> Result<Generation> {

@@ -73,7 +73,10 @@ impl<S: BulkStore> BulkSink<S> {
         match self.take_lease(table) {
             Ok(lease) => _ = self.leases.insert(table.into(), lease),
             Err(error) if !S::is_denial(&error) => return Err(error),
-            Err(_) if !self.replaces(target) => _ = self.unclaimable.insert(table.into(), target.mode),
+            Err(_) if !self.replaces(target) => {
+                self.store.check_unclaimed(table)?;
+                self.unclaimable.insert(table.into(), target.mode);
+            }
             Err(error) => {
                 let why =
                     format!("to keep other runs away from {table}, the account needs {}", S::CLAIM_NEEDS);
@@ -117,7 +120,10 @@ impl<S: BulkStore> BulkSink<S> {
 
     fn settle_left(&mut self, rejects: &mut Rejects<'_>) -> Result<()> {
         while let Some((table, loader)) = self.left.first_mut() {
-            let counts = loader.finish(rejects)?;
+            let counts = match loader.finish(rejects) {
+                Ok(counts) => counts,
+                Err(error) => return Err(self.explain(error)),
+            };
             self.counts.written += counts.written;
             self.counts.skipped += counts.skipped;
             *self.written.entry(table.clone()).or_default() += counts.written;
@@ -277,7 +283,7 @@ impl<S: BulkStore + 'static> RowSink for BulkSink<S> {
 
     fn finish(&mut self, rejects: &mut Rejects<'_>) -> Result<Counts> {
         self.leave_table();
-        self.settle_left(rejects).map_err(|error| self.explain(error))?;
+        self.settle_left(rejects)?;
         self.store.finish(self.counts.written)?;
         self.check_direct_writes()?;
         Ok(self.counts)

@@ -45,6 +45,11 @@ pub trait BulkStore {
     /// Whether the server refused for lack of a privilege.
     fn is_denial(error: &Error) -> bool;
 
+    /// Fails if rows must not be added by an account that is denied the claim.
+    fn check_unclaimed(&self, _table: &str) -> Result<()> {
+        Ok(())
+    }
+
     fn generation(&mut self, table: &str) -> Result<Generation>;
 
     /// Called only where the swap is not atomic, and only under the claim.
