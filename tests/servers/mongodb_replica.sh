@@ -12,7 +12,7 @@ run_server() {
   mkdir -p "$directory/data"
   exec "$TOOLS/mongodb/bin/mongod" --dbpath "$directory/data" --bind_ip 127.0.0.1 --port "$port" --nounixsocket \
     --quiet --replSet cdm --oplogSize 200 --wiredTigerCacheSizeGB 0.5 \
-    --setParameter diagnosticDataCollectionEnabled=false
+    --setParameter diagnosticDataCollectionEnabled=false --setParameter transactionLifetimeLimitSeconds=3600
 }
 
 server_ready() {

@@ -162,3 +162,22 @@ fn a_session_is_in_the_servers_zone_unless_one_is_given() {
     let read = r#"cdm-read "$DB" --query 'SELECT hour(timestamp_seconds(0)) AS h' --plain"#;
     assert_eq!(it.sandbox.ok(&format!("{read}; {read} --zone +03:00")), "{\"h\":8}\n{\"h\":3}\n");
 }
+
+#[test]
+fn a_row_that_comes_behind_the_cursor_is_delivered_or_fails_the_job() {
+    let Some(it) = Database::new() else { return };
+    it.sql(&["CREATE TABLE t STORED AS ORC AS SELECT id FROM range(10, 1500, 1, 1)"]);
+    let run = |state: &str, target: &str| {
+        format!(
+            r#"cdm-read "$DB" --table t --cursor id --cursor-lookback 1 --state {state} | cdm-write {target} |
+            cdm-mark done --state {state}"#
+        )
+    };
+    let (upsert, append) = (run("a", "sqlite:copy --key id"), run("b", "out/ --format csv --mode append"));
+    it.sandbox.ok(&format!("{upsert}; {append}; {append}"));
+    it.sql(&["INSERT INTO t VALUES (1), (1500)"]);
+    it.sandbox.fails(&append, 1, "1 row came after");
+    it.sandbox.ok(&upsert);
+    let counts = "cdm-read sqlite:copy --table t --plain | wc -l; cdm-read out/ --plain | wc -l";
+    assert_eq!(it.sandbox.ok(counts), "1492\n1490\n");
+}

@@ -109,3 +109,26 @@ fn follow_delivers_until_sigterm() {
     ));
     assert_eq!(pair.carries(ALL), 2);
 }
+
+#[test]
+fn a_cursor_stays_behind_an_open_transaction() {
+    let Some(pair) = Pair::new("source.c.insert_one({'_id': 0})") else { return };
+    pair.0.write(
+        "job",
+        r#"cdm-read "$SOURCE" --table c --cursor _id --cursor-lookback 1 --state s |
+        cdm-write out/ --format csv --mode append | cdm-mark done --state s"#,
+    );
+    pair.python(
+        "
+import subprocess
+run = lambda: subprocess.run(['sh', 'job'], check=True)
+run()
+with client.start_session() as session, session.start_transaction():
+    source.c.insert_one({'_id': 1}, session=session)
+    source.c.insert_many({'_id': i} for i in range(2, 1500))
+    run(); run()
+run(); run()",
+    );
+    assert_eq!(pair.0.ok("tail -qn +2 out/*.csv | sort -n"), pair.0.ok("seq 0 1499"));
+    assert!(!pair.0.read("s").contains(r#""floor":null"#));
+}

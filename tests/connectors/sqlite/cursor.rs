@@ -42,6 +42,16 @@ fn values_in_the_future_do_not_stall_it() {
 }
 
 #[test]
+fn a_longer_look_back_repeats_no_row() {
+    let db = with_rows("integer", 3000, "i");
+    run(&db);
+    db.query("INSERT INTO t VALUES (3001, 3001, 'new')");
+    let longer =
+        format!("cdm-read sqlite:db --table t --cursor c --cursor-lookback 2500 --state s | {APPEND} >r");
+    assert_eq!(db.0.ok(&format!("{longer}; {longer}; tail -qn +2 lake/*.csv | wc -l")), "3001\n");
+}
+
+#[test]
 fn a_refilled_table_is_read_again() {
     for (kind, value) in [("integer", "i"), ("datetime", "datetime('2024-01-01', i || ' hours')")] {
         for count in [0, 3, 2500, 4500] {

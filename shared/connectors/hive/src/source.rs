@@ -7,7 +7,7 @@ use std::sync::Arc;
 use cdm_base::{Context, Result, fail};
 use cdm_links::Location;
 use cdm_rows::sql::{self, Dialect, Rows};
-use cdm_rows::{Listed, RowSource, Selection, Subject, TableName, parallel};
+use cdm_rows::{CursorBound, Listed, RowSource, Selection, Subject, TableName, parallel};
 use cdm_stream::{Column, Emitter, Raw, Reject, Shard, Table, Type};
 
 use crate::catalog::{self, Described};
@@ -65,6 +65,15 @@ impl Source {
         Scope::new(&specs.context("--hive-partition")?, whole)
     }
 
+    fn rows(&mut self, selection: &Selection, table: &Table) -> Result<Rows> {
+        let mut whole = self.whole(&selection.subject)?;
+        // Hive has no keys, so the first column divides the rows unless --split-by names another.
+        whole.table.key = whole.table.names().take(1).map(Into::into).collect();
+        let partitions = self.scope(selection, &whole)?.condition(&whole);
+        let rows = Rows::new(&Hive, selection, table, &whole.table)?;
+        Ok(partitions.iter().fold(rows, |rows, condition| rows.and(condition)))
+    }
+
     /// What to select so that the column's text is not ambiguous.
     fn expression(&self, column: &Column) -> Result<String> {
         let (name, kind, is_spark) = (Hive.quote(&column.name), &column.kind, self.session.is_spark);
@@ -116,19 +125,34 @@ impl RowSource for Source {
         Ok(table)
     }
 
+    fn count_below(
+        &mut self,
+        selection: &Selection,
+        table: &Table,
+        bounds: &[CursorBound],
+    ) -> Result<Option<(String, Vec<u64>)>> {
+        let count = |bound: &CursorBound| {
+            let is_read = Hive.at_least(&table.columns[bound.column], Raw::trusted(&bound.from))?;
+            Ok(format!("CAST(COUNT(CASE WHEN NOT ({is_read}) THEN 1 END) AS string)"))
+        };
+        let list = bounds.iter().map(count).collect::<Result<Vec<_>>>()?;
+        let rows = self.rows(selection, table)?;
+        let counts = self.session.texts(&rows.select(&list.join(", ")))?.concat();
+        if counts.len() != bounds.len() {
+            fail!("the server did not count the rows before the cursor");
+        }
+        let counts = counts.iter().map(|count| count.parse()).collect::<Result<_, _>>()?;
+        Ok(Some((rows.select("*"), counts)))
+    }
+
     fn read(&mut self, selection: &Selection, table: &Arc<Table>, out: &mut Emitter<'_>) -> Result<()> {
-        let mut whole = self.whole(&selection.subject)?;
-        // Hive has no keys, so the first column divides the rows unless --split-by names another.
-        whole.table.key = whole.table.names().take(1).map(Into::into).collect();
         let list = table.columns.iter().map(|column| self.expression(column)).collect::<Result<Vec<_>>>()?;
-        let partitions = self.scope(selection, &whole)?.condition(&whole);
         let shard = selection.shard.unwrap_or(Shard { index: 0, count: 1 });
         let workers = u32::try_from(selection.parallel)?;
         let Some(count) = shard.count.checked_mul(workers) else { fail!("too many shards for --parallel") };
         let query = |worker: u32| {
             let shard = Some(Shard { index: shard.index + shard.count * worker, count });
-            let rows = Rows::new(&Hive, &Selection { shard, ..selection.clone() }, table, &whole.table)?;
-            Ok(partitions.iter().fold(rows, |rows, condition| rows.and(condition)).select(&list.join(", ")))
+            Ok(self.rows(&Selection { shard, ..selection.clone() }, table)?.select(&list.join(", ")))
         };
         match (0..workers).map(query).collect::<Result<Vec<_>>>()? {
             queries if queries.len() == 1 => emit(&mut self.session, &queries[0], table, out),

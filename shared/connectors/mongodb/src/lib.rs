@@ -17,6 +17,7 @@ mod source;
 mod statement;
 mod stored_keys;
 mod stored_values;
+mod transactions;
 mod writer;
 
 use cdm_rows::{Capabilities, Escape, Quote, Quoting};

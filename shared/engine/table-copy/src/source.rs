@@ -332,7 +332,10 @@ impl TableSource {
             }
             reading.send(&mut *store, cursor.as_mut(), out).map_err(|error| reading.located(error))?;
             while let Some(cursor) = &mut cursor
-                && cursor.needs_another_pass().with_context(|| about(&reading.selection))?
+                && (cursor.needs_another_pass().with_context(|| about(&reading.selection))?
+                    || cursor
+                        .has_late_rows(&mut *store, &reading.selection, &reading.table)
+                        .with_context(|| about(&reading.selection))?)
             {
                 reading.selection.cursor = cursor.bound();
                 reading.send(&mut *store, Some(cursor), out).map_err(|error| reading.located(error))?;

@@ -108,6 +108,17 @@ pub trait RowSource: Send {
         Ok(false)
     }
 
+    /// For a store that cannot list its writers: how many selected rows each of these bounds leaves out. The text
+    /// is the same for two calls only if they select the same rows. Asked after the read.
+    fn count_below(
+        &mut self,
+        _: &Selection,
+        _: &Table,
+        _: &[CursorBound],
+    ) -> Result<Option<(String, Vec<u64>)>> {
+        Ok(None)
+    }
+
     /// The store's log, if `--changes` can follow it.
     fn changes(&mut self) -> Option<&mut dyn crate::changes::ChangeLog> {
         None

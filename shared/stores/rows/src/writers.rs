@@ -8,6 +8,8 @@ pub enum Writers {
     OneAtATime,
     /// Every transaction of others that is open now, even one that has not written yet.
     Listed(Vec<OpenTransaction>),
+    /// Some that are open now. There may be others, and a row may get its value before its write begins.
+    Partly(Vec<OpenTransaction>),
     /// The store will not say, or its rows are written elsewhere, as on a replica.
     Unknown,
 }

@@ -61,7 +61,11 @@ pub fn survey(store: &mut dyn RowSource, mut readings: Vec<Reading<'_>>) -> Resu
         match &writers {
             Writers::OneAtATime => {}
             Writers::Listed(open) => cursor.keep_behind(open, top),
-            Writers::Unknown => {
+            Writers::Partly(open) if !open.is_empty() => {
+                cursor.keep_behind(open, top);
+                cursor.take_precautions();
+            }
+            Writers::Partly(_) | Writers::Unknown => {
                 cursor.take_precautions();
                 // The rows themselves may show what the server will not say.
                 let behind = top.as_ref().map(|top| Limit::To(top.back(cursor.lookback.as_ref())));
@@ -91,21 +95,22 @@ pub fn survey(store: &mut dyn RowSource, mut readings: Vec<Reading<'_>>) -> Resu
 
 /// The transactions that are open now, and still are after a short wait. Those in `lasting` are not waited for.
 fn outlasting(store: &mut dyn RowSource, lasting: &[&String]) -> Result<Writers> {
-    let mut open = match store.writers()? {
-        Writers::Listed(open) => open,
+    let (mut open, is_all) = match store.writers()? {
+        Writers::Listed(open) => (open, true),
+        Writers::Partly(open) => (open, false),
         other => return Ok(other),
     };
     let deadline = Instant::now() + PATIENCE;
     while Instant::now() < deadline && open.iter().any(|one| !lasting.contains(&&one.id)) {
         interrupt::check()?;
         std::thread::sleep(PAUSE);
-        let Writers::Listed(later) = store.writers()? else { break };
+        let (Writers::Listed(later) | Writers::Partly(later)) = store.writers()? else { break };
         open = later
             .into_iter()
             .filter(|one| one.is_prepared || open.iter().any(|old| old.id == one.id))
             .collect();
     }
-    Ok(Writers::Listed(open))
+    Ok(if is_all { Writers::Listed(open) } else { Writers::Partly(open) })
 }
 
 impl Cursor {

@@ -6,6 +6,7 @@
 
 mod horizon;
 mod identity;
+mod late;
 mod position;
 mod refill;
 mod saved;
@@ -27,7 +28,7 @@ use self::horizon::{LOOKBACK, Mark};
 use self::identity::{Print, Repeats, Tickets, identity};
 use self::position::{DAY, Distance, HOUR, Order, Position};
 use self::refill::Evidence;
-use self::saved::{Saved, SavedMark};
+use self::saved::{Passed, Saved, SavedMark};
 use self::sketch::{Difference, Sketch};
 use self::window::{Limit, Limits, Summary, Window};
 
@@ -100,6 +101,9 @@ pub struct Cursor {
     repeats: Repeats,
     earlier_placed: Option<Summary>,
     earlier_unplaced: Option<Sketch>,
+    /// The saved floor, and what was below it then.
+    earlier_passed: Option<(Position, Passed)>,
+    passed: Option<Passed>,
     placed: Window,
     unplaced: Window,
     null_rows: u64,
@@ -183,6 +187,8 @@ impl Cursor {
             repeats: Repeats::default(),
             earlier_placed: None,
             earlier_unplaced: None,
+            earlier_passed: None,
+            passed: None,
             placed: Window::default(),
             unplaced: Window::default(),
             null_rows: 0,
@@ -252,8 +258,11 @@ impl Cursor {
             None if floor.is_some() => self.start.take().min(floor.clone()),
             None => self.start.take(),
         };
-        // A look-back that was given, or made longer, reaches below the saved floor.
-        let asked = greatest.as_ref().map(|greatest| greatest.back(given));
+        self.earlier_passed = floor.clone().zip(saved.passed.clone());
+        // A look-back that was given, or made longer, reaches below the saved floor. Those rows come again,
+        // so for a target that would keep both, the floor only stays until it is that far behind.
+        let reach = given.filter(|_| !self.appends || saved.version.is_none());
+        let asked = greatest.as_ref().map(|greatest| greatest.back(reach));
         self.floor = floor.min(asked).max(self.start.clone());
         let mark = |mark: &SavedMark| {
             Some(Mark {
@@ -431,6 +440,7 @@ impl Cursor {
 
     fn start_again(&mut self) {
         self.marks.clear();
+        self.earlier_passed = None;
         self.greatest = self.evidence.greatest.clone();
         if self.placed.floor == self.floor {
             self.placed.floor.clone_from(&self.start);
@@ -477,6 +487,7 @@ impl Cursor {
             sample: saved::encode(self.evidence.sampled()),
             summary: summary.and_then(|summary| Some((json(Some(&summary.to))?, summary.sketch.encode()))),
             unplaced: self.unplaced.summary.as_ref().map(|summary| summary.sketch.encode()),
+            passed: self.passed,
             cursor: self.name,
             selection: self.selection,
         }

@@ -51,6 +51,16 @@ pub struct Saved {
     /// The sketch of the rows that have no place in the order, if it has no room for those.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unplaced: Option<String>,
+    /// The rows below the floor, if the store counts them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub passed: Option<Passed>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Passed {
+    /// XXH3 of what was counted, with its macros expanded.
+    pub selection: String,
+    pub rows: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
