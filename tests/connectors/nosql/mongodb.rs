@@ -335,6 +335,10 @@ db.command('createUser', 'etl', pwd='pw', roles=['one'])",
     let read = format!("cdm-read mongodb://etl:pw@127.0.0.1:{}/{} --plain --table", db.server.port, db.name);
     db.sandbox.fails(&format!("{read} '*'"), 1, "--visible-only");
     assert_eq!(db.sandbox.ok(&format!("{read} t; {read} '*' --visible-only")), "{\"_id\":1}\n".repeat(2));
+    let copy = |flag| format!(r#"{} t {flag} | cdm-write "$DB" --table copy"#, read.replace("--plain ", ""));
+    db.sandbox.fails(&copy(""), 1, "may not see the options and indexes");
+    db.sandbox.ok(&format!("{}; {}", copy("--visible-only"), copy("")));
+    assert_eq!(db.eval("result = list(db.copy.find())"), json!([{"_id": 1}]));
 }
 
 #[test]
@@ -505,4 +509,50 @@ for name, other in dict(t={}, o={'o': hex}, at={'at': '2020-01-01T00:00:00Z'}, n
         cdm-verify dump "$DB" --table o --exclude-column o
         cdm-read "$DB" --table t | cdm-write sqlite:copy >r; cdm-verify dump sqlite:copy"#);
     assert_eq!(statuses, "0\n1\n1\n1\n");
+}
+
+#[test]
+fn a_new_document_from_csv_gets_the_types_of_the_others() {
+    let Some(db) = Database::new() else { return };
+    let hex = "5f".repeat(12);
+    db.sandbox.write("t.csv", format!("_id,sub,owner,note\n2,\"[1,2]\",{hex},[3]\n"));
+    for mode in ["append", "skip", "upsert", "replace"] {
+        db.eval("db.t.drop(); db.t.insert_one({'_id': 1, 'sub': [0], 'owner': ObjectId(), 'note': 'text'})");
+        let load = |read: &str| format!(r#"cdm-read t.csv {read} | cdm-write "$DB" --mode {mode}"#);
+        db.sandbox.fails(&load(""), 1, "belongs in \"sub\"");
+        db.sandbox.ok(&load("--type sub=json"));
+        let found = db.eval("d = db.t.find_one(2); result = [d['sub'], repr(d['owner']), d['note']]");
+        assert_eq!(found, json!([[1, 2], format!("ObjectId('{hex}')"), "[3]"]), "{mode}");
+    }
+}
+
+#[test]
+fn an_account_that_may_not_read_neither_doubles_a_key_nor_flattens_a_value() {
+    let Some(db) = Database::new() else { return };
+    db.eval(
+        "db.t.insert_many([{'_id': ObjectId('5f' * 12), 'v': 'old'}, {'_id': 'k', 'v': [1]}])
+actions = ['insert', 'update', 'listCollections']
+db.command('createRole', 'w', roles=[], privileges=[{'resource': {'db': db.name, 'collection': ''}, 'actions': actions}])
+db.command('createUser', 'etl', pwd='pw', roles=['w'])",
+    );
+    let load = |row: &str| {
+        db.sandbox.write("t.csv", format!("_id,v\n{row}\n"));
+        format!(
+            "cdm-read t.csv | cdm-write mongodb://etl:pw@127.0.0.1:{}/{} --mode upsert",
+            db.server.port, db.name
+        )
+    };
+    let twin = format!("{},new", "5f".repeat(12));
+    for row in [&twin, "k,[1]"] {
+        let outcome = db.sandbox.run(&load(row));
+        assert!(outcome.status != 0 && outcome.stderr.contains("--mongo-unchecked"), "{outcome:?}");
+    }
+    db.sandbox.ok(&load("ann@x,plain"));
+    db.sandbox.ok(&format!("{} --mongo-unchecked", load("7,seven")));
+    db.eval("db.command('grantRolesToUser', 'etl', roles=['read'])");
+    db.sandbox.ok(&load(&twin));
+    assert_eq!(
+        db.eval("result = [d['v'] for d in db.t.find().sort('_id')]"),
+        json!(["seven", "plain", [1], "new"])
+    );
 }

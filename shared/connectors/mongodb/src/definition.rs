@@ -1,7 +1,6 @@
 //! What a collection is made with, and how that travels from a source to a new collection.
 
 use cdm_base::{Error, Result};
-use cdm_stage::messages;
 use cdm_stream::{Raw, Table};
 use mongodb::bson::{Bson, Document, RawDocument, RawDocumentBuf, doc};
 use serde::{Deserialize, Serialize};
@@ -36,6 +35,9 @@ pub struct Definition {
 struct Carried {
     options: serde_json::Value,
     indexes: Vec<serde_json::Value>,
+    /// The reader's account was denied them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    unseen: bool,
 }
 
 fn to_json(document: &Document) -> Result<serde_json::Value> {
@@ -141,12 +143,19 @@ impl Definition {
     }
 
     /// Puts a source's definition in its table. `is_projected` says that fields may have been left out.
-    pub fn attach(server: &Server, name: &str, table: &mut Table, is_projected: bool) -> Result<()> {
+    pub fn attach(
+        server: &Server,
+        name: &str,
+        table: &mut Table,
+        is_projected: bool,
+        visible_only: bool,
+    ) -> Result<()> {
         let read = || server.collection(name)?.map(|entry| Self::read(server, name, &entry)).transpose();
         let Self { mut options, mut indexes } = match read() {
+            Err(error) if is_denial(&error) && visible_only => return Ok(()),
             Err(error) if is_denial(&error) => {
-                messages::warn(format_args!("this account may not see the options and indexes of {name}"));
-                return Ok(());
+                let carried = Carried { options: serde_json::json!({}), indexes: Vec::new(), unseen: true };
+                return table.set_settings(SYSTEM, &carried, Vec::new());
             }
             found => found?.unwrap_or_default(),
         };
@@ -164,6 +173,7 @@ impl Definition {
         let carried = Carried {
             options: to_json(&options)?,
             indexes: indexes.iter().map(to_json).collect::<Result<_>>()?,
+            unseen: false,
         };
         table.set_settings(SYSTEM, &carried, fields)
     }
@@ -172,7 +182,13 @@ impl Definition {
     /// Also names what no longer holds.
     pub fn for_table(table: &Table, key: &[String]) -> Result<(Self, Vec<String>)> {
         let (mut definition, mut left_out) = (Self::default(), Vec::new());
-        if let Some(Carried { options, indexes }) = table.settings_of(SYSTEM)? {
+        if let Some(Carried { options, indexes, unseen }) = table.settings_of(SYSTEM)? {
+            if unseen {
+                return Err(Error::failed(
+                    "the source's account may not see the options and indexes that a new collection needs; grant it \
+                     the role read, create the collection first, or give cdm-read --visible-only",
+                ));
+            }
             let mut options = from_json(&options)?;
             options = options.into_iter().filter(|(option, _)| CARRIED.contains(&option.as_str())).collect();
             if options.get("validator").is_some_and(|validator| !holds(validator, table)) {

@@ -16,6 +16,7 @@ use crate::definition::Definition;
 use crate::server::{Server, integer, is_denial};
 use crate::statement::Statements;
 use crate::stored_keys::StoredKeys;
+use crate::stored_values::GuessedText;
 use crate::writer::BulkWrites;
 use crate::{ID, SYSTEM};
 
@@ -27,13 +28,16 @@ pub struct MongoWriteArgs {
     /// Let an upsert replace the whole document but for its _id, and not only set the record's fields
     #[arg(long)]
     mongo_replace: bool,
+
+    /// Where the account may not read the collection, take it to hold keys and values under the records' types
+    #[arg(long)]
+    mongo_unchecked: bool,
 }
 
 pub fn sink(location: &Location, options: WriteOptions, args: &MongoWriteArgs) -> Result<Box<dyn RowSink>> {
     let server = Server::connect(location)?;
-    let (collections, replaces_documents) = (BTreeMap::new(), args.mongo_replace);
     Ok(BulkSink::boxed(
-        Database { server, options: options.clone(), collections, replaces_documents },
+        Database { server, options: options.clone(), collections: BTreeMap::new(), args: args.clone() },
         options,
     ))
 }
@@ -42,7 +46,7 @@ struct Database {
     server: Server,
     options: WriteOptions,
     collections: BTreeMap<String, Destination>,
-    replaces_documents: bool,
+    args: MongoWriteArgs,
 }
 
 struct Destination {
@@ -208,19 +212,21 @@ impl BulkStore for Database {
         // An increment keeps a copy up to date. Any other upsert may be meant to merge two collections.
         let keeps_a_copy =
             target.is_increment && target.mode == Mode::Upsert && target.has_whole_rows_of(SYSTEM);
-        statements.replaces_documents = self.replaces_documents || keeps_a_copy;
+        statements.replaces_documents = self.args.mongo_replace || keeps_a_copy;
         let mut key = key_names(target, &statements);
         if !self.collections.contains_key(table) {
             self.start(table, target, &key)?;
         }
-        let Destination { staged, definition, .. } = &self.collections[table];
+        let Destination { staged, definition, must_be_created, .. } = &self.collections[table];
+        let is_optional = self.args.mongo_unchecked || *must_be_created;
         statements.has_collation = definition.options.contains_key("collation");
         let collection = staged.as_deref().unwrap_or(table);
         // Without an index, nothing keeps an append from repeating a key of any type.
         let is_looked_up = target.needs_key() || key.iter().any(|part| definition.has_index_on(part));
         let mut stored_keys = None;
         if is_looked_up && !definition.is_time_series() {
-            stored_keys = StoredKeys::new(&self.server, collection, &target.table, &statements.key)?;
+            stored_keys =
+                StoredKeys::new(&self.server, collection, &target.table, &statements.key, is_optional)?;
         }
         if key.is_empty() {
             key.push(ID.into());
@@ -231,11 +237,11 @@ impl BulkStore for Database {
                 && !key.contains(&column.name)
                 && column.name != ID
         };
-        let mut guessed_text = Vec::new();
-        if target.mode == Mode::Upsert && !target.table.is_from(SYSTEM) {
-            guessed_text.extend(
-                target.table.columns.iter().filter(is_guessed_text).map(|column| column.name.clone()),
-            );
+        let mut guessed_text = GuessedText::default();
+        if !self.options.recreate && !target.table.is_from(SYSTEM) {
+            let names = target.table.columns.iter().filter(is_guessed_text).map(|column| column.name.clone());
+            // For a replace, the old documents tell.
+            guessed_text = GuessedText::new(&self.server, table, names.collect(), target.mode, is_optional)?;
         }
         let loader = Loader::new(self.options.parallel, BULK, statements.key.clone(), || BulkWrites {
             server: self.server.clone(),
@@ -258,8 +264,14 @@ impl BulkStore for Database {
         let writes = BulkWrites {
             server: self.server.clone(),
             collection: table.into(),
-            stored_keys: StoredKeys::new(&self.server, table, &target.table, &statements.key)?,
-            guessed_text: Vec::new(),
+            stored_keys: StoredKeys::new(
+                &self.server,
+                table,
+                &target.table,
+                &statements.key,
+                self.args.mongo_unchecked,
+            )?,
+            guessed_text: GuessedText::default(),
             mode: target.mode,
             key: key_names(target, &statements),
             makes_ids: statements.id.is_none(),

@@ -8,7 +8,7 @@ use cdm_base::{Error, Result, fail, names, usage};
 use cdm_bulk::{Generation, staging};
 use cdm_links::Location;
 use cdm_rows::changes::{ChangeLog, Position};
-use cdm_rows::{CursorBound, KeyRange, Listed, RowSource, Selection, Subject, TableName, parallel};
+use cdm_rows::{CursorBound, KeyRange, Listed, RowSource, Selection, Subject, TableName, Writers, parallel};
 use cdm_stream::{Emitter, Raw, Table, Type};
 use mongodb::bson::{Document, RawDocument, doc};
 
@@ -17,7 +17,7 @@ use crate::ids::{self, LookAlikes};
 use crate::ranges::{self, Range};
 use crate::server::{Server, is_denial};
 use crate::shape::{Records, Shape, read_as_text};
-use crate::{SYSTEM, claim, encode, shell};
+use crate::{SYSTEM, claim, encode, shell, transactions};
 
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "MongoDB")]
@@ -183,7 +183,13 @@ impl RowSource for MongoSource {
         }
         table.store = Some(SYSTEM.into());
         table.whole = find.projection.is_none() && selection.columns.is_empty();
-        Definition::attach(&self.server, find.collection, &mut table, find.projection.is_some())?;
+        Definition::attach(
+            &self.server,
+            find.collection,
+            &mut table,
+            find.projection.is_some(),
+            selection.visible_only,
+        )?;
         self.described.insert(find.collection.into(), (generation, look_alikes));
         self.shapes.insert(find.collection.into(), shape);
         Ok(table)
@@ -200,6 +206,10 @@ impl RowSource for MongoSource {
     fn key_spelling(&self, selection: &Selection) -> Option<String> {
         let Subject::Table(name) = &selection.subject else { return None };
         self.described.get(&name.name)?.1.digest()
+    }
+
+    fn writers(&mut self) -> Result<Writers> {
+        transactions::open(&self.server)
     }
 
     fn changes(&mut self) -> Option<&mut dyn ChangeLog> {

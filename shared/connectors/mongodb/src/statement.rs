@@ -27,7 +27,7 @@ pub struct Statements {
 }
 
 /// An update reads such a name as a path or an operator.
-fn is_special(name: &str) -> bool {
+pub fn is_special(name: &str) -> bool {
     name.is_empty() || name.contains('.') || name.starts_with('$')
 }
 

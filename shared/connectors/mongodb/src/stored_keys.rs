@@ -5,8 +5,8 @@
 
 use std::collections::HashMap;
 
-use cdm_base::Result;
 use cdm_base::retry::retry;
+use cdm_base::{Error, Result};
 use cdm_stream::{Raw, Table, Type, Value, bson, codec, number};
 use mongodb::bson::spec::BinarySubtype;
 use mongodb::bson::{Binary, Bson, DateTime, Document, RawBson, RawDocument, doc, oid::ObjectId};
@@ -43,6 +43,14 @@ struct Part {
     is_json: bool,
     /// The source says what type its values have, so a stored key of that very type is the one.
     is_certain: bool,
+}
+
+/// The failure of an account that may not look at what it writes among.
+pub fn unseen(collection: &str) -> Error {
+    Error::failed(format!(
+        "this account may not read {collection}, which may hold a key or a value under another type than the \
+         record's; grant it the action find, or give --mongo-unchecked if the types are the same"
+    ))
 }
 
 fn class(value: &Bson) -> &'static str {
@@ -158,14 +166,22 @@ impl Part {
 
 impl StoredKeys {
     /// `None` if there is nothing to match. Keys from MongoDB have their types, and `1` beside `"1"` is meant.
-    pub fn new(server: &Server, collection: &str, table: &Table, key: &[usize]) -> Result<Option<Self>> {
+    /// Unless it `is_optional`, an account that may not read fails at the first key that has another spelling.
+    pub fn new(
+        server: &Server,
+        collection: &str,
+        table: &Table,
+        key: &[usize],
+        is_optional: bool,
+    ) -> Result<Option<Self>> {
         let Some(&first) = key.first().filter(|_| !table.is_from(SYSTEM)) else { return Ok(None) };
         let mut found = Vec::new();
         for class in CLASSES {
             let filter = doc! { &table.columns[first].name: { "$type": class } };
             let probe = doc! { "find": collection, "filter": filter, "projection": { ID: 1 }, "limit": 1 };
             match retry(|| server.all(&probe)) {
-                Err(error) if is_denial(&error) => return Ok(None),
+                Err(error) if is_denial(&error) && is_optional => return Ok(None),
+                Err(error) if is_denial(&error) => found.push(class),
                 documents => found.extend((!documents?.is_empty()).then_some(class)),
             }
         }
@@ -239,7 +255,10 @@ impl StoredKeys {
         let doubtful = Vec::from_iter(keys.filter(|(_, key)| key.iter().any(|values| values.len() > 1)));
         let mut matches = Vec::from_iter(rows.iter().map(|_| Match::AsItIs));
         for group in doubtful.chunks(ROWS_IN_A_QUERY) {
-            let stored = self.find(server, collection, group)?;
+            let stored = match self.find(server, collection, group) {
+                Err(error) if is_denial(&error) => return Err(unseen(collection)),
+                stored => stored?,
+            };
             for (at, key) in group {
                 let found = candidates(key, &stored);
                 let is_own = |found: &[Bson]| found.iter().zip(key).all(|(a, values)| is_same(a, &values[0]));

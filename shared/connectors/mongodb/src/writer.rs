@@ -12,7 +12,7 @@ use crate::ID;
 use crate::encode::{document, element, fixed, push_string};
 use crate::server::{DUPLICATE_KEY, Server, integer, is_passing};
 use crate::stored_keys::{Match, StoredKeys};
-use crate::stored_values;
+use crate::stored_values::{self, GuessedText};
 
 /// The server's codes for a full disk or quota, which concern the job and not a document.
 const OUT_OF_SPACE: [i64; 3] = [12501, 14031, 8000];
@@ -26,8 +26,7 @@ pub struct BulkWrites {
     pub key: Vec<String>,
     /// For a collection that may hold a key under another type.
     pub stored_keys: Option<StoredKeys>,
-    /// For an upsert, the fields that are text only by a guess.
-    pub guessed_text: Vec<String>,
+    pub guessed_text: GuessedText,
     /// Whether the stream has no `_id`, so that each run makes its own.
     pub makes_ids: bool,
     /// A time series has none, so it would store a document that is sent again twice.
@@ -163,7 +162,7 @@ impl RowWriter for BulkWrites {
             Match::Ambiguous => Some(Outcome::Rejected { reason: AMBIGUOUS.into(), detail: None }),
             Match::Flattens(name) => {
                 let reason = format!(
-                    "text would replace the document or array in {name:?}; give cdm-read --type with that \
+                    "text would replace the document or array that belongs in {name:?}; give cdm-read --type with that \
                      column as json, or as string if it is text"
                 );
                 Some(Outcome::Rejected { reason, detail: None })
