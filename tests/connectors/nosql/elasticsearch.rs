@@ -445,3 +445,17 @@ fn security_that_hides_documents_or_fields_fails_a_read() {
         db.sandbox.fails(&db.through("api-key", read), status, message);
     }
 }
+
+#[test]
+fn a_field_that_only_the_clusters_state_has_fails_a_read() {
+    let Some(db) = Indices::new() else { return };
+    let read = r#"cdm-read "$DB" --table $T --columns n --plain"#;
+    db.eval("ask('PUT', f'/{t}/_doc/1', {'n': 1, 'in': {'a': 1}})");
+    assert_eq!(db.sandbox.ok(&db.through("opensearch-fls", read)), "{\"n\":1}\n");
+    db.eval("ask('PUT', f'/{t}/_doc/1', {'n': 1, 'in': {'a': 1, 'ssn': 2}})");
+    for quirk in ["opensearch-fls", "owner-fls"] {
+        db.sandbox.fails(&db.through(quirk, read), 1, "field-level security");
+    }
+    let visible = db.through("opensearch-fls", &format!("{read} --visible-only"));
+    assert_eq!(db.sandbox.ok(&visible), "{\"n\":1}\n");
+}

@@ -85,7 +85,12 @@ class Proxy(http.server.BaseHTTPRequestHandler):
         if QUIRK == "privileges" and self.path == "/_security/user/_privileges":
             with open("privileges.json", "rb") as privileges:
                 return 200, privileges.read()
-        if QUIRK == "api-key" and self.path == "/_security/_authenticate":
+        if QUIRK == "opensearch-fls" and self.path == "/_plugins/_security/authinfo":
+            return 200, b'{"user_name":"etl"}'
+        if QUIRK in ("opensearch-fls", "owner-fls") and self.command == "GET" and "/_" not in self.path:
+            status, reply = forward("GET", self.path, body)
+            return status, reply.replace(b',"ssn":{"type":"long"}', b"")
+        if QUIRK in ("api-key", "owner-fls") and self.path == "/_security/_authenticate":
             return 200, b'{"api_key":{"id":"k1"}}'
         if QUIRK == "api-key" and self.path == "/_security/api_key?id=k1":
             with open("privileges.json") as role:

@@ -4,6 +4,7 @@ use cdm_base::{Result, fail};
 use serde_json::Value;
 
 use crate::cluster::{Cluster, escaped};
+use crate::indices;
 
 /// Both servers refuse to profile a search under document-level security: the words of Elasticsearch, and of OpenSearch.
 const REFUSALS: [&str; 2] = ["document level security is enabled", "when DLS is activated"];
@@ -21,11 +22,17 @@ pub fn check<'a>(cluster: &Cluster, name: &'a str, mut indices: impl Iterator<It
     }
     // Only Elasticsearch has this API, and only with its security on.
     let privileges = cluster.asking("GET", "/_security/user/_privileges", b"")?.json().unwrap_or_default();
-    let grants = match privileges["indices"].as_array() {
-        Some(grants) => grants.clone(),
-        None => grants_of_api_key(cluster)?,
+    let mut any_hides = |grants: &[Value]| indices.any(|index| hides_fields(grants, [name, index]));
+    let is_thinned = if let Some(grants) = privileges["indices"].as_array() {
+        any_hides(grants)
+    } else if let Some(grants) = grants_of_api_key(cluster)? {
+        // The limits of the key's owner hold too, and it is not told those.
+        any_hides(&grants) || has_thinned_mapping(cluster, name)?
+    } else {
+        cluster.asking("GET", "/_plugins/_security/authinfo", b"")?.status == 200
+            && has_thinned_mapping(cluster, name)?
     };
-    if indices.any(|index| hides_fields(&grants, [name, index])) {
+    if is_thinned {
         fail!(
             "field-level security hides fields from this account; use a role without it, \
              or give --visible-only for those that it is shown"
@@ -35,14 +42,34 @@ pub fn check<'a>(cluster: &Cluster, name: &'a str, mut indices: impl Iterator<It
 }
 
 /// A key with roles of its own is not told its privileges, but it may always look itself up.
-fn grants_of_api_key(cluster: &Cluster) -> Result<Vec<Value>> {
+fn grants_of_api_key(cluster: &Cluster) -> Result<Option<Vec<Value>>> {
     let account = cluster.asking("GET", "/_security/_authenticate", b"")?.json().unwrap_or_default();
-    let Some(id) = account["api_key"]["id"].as_str() else { return Ok(Vec::new()) };
+    let Some(id) = account["api_key"]["id"].as_str() else { return Ok(None) };
     let path = format!("/_security/api_key?id={}", escaped(id));
     let keys = cluster.asking("GET", &path, b"")?.json().unwrap_or_default();
     let roles =
         keys["api_keys"][0]["role_descriptors"].as_object().into_iter().flat_map(|roles| roles.values());
-    Ok(roles.filter_map(|role| role["indices"].as_array()).flatten().cloned().collect())
+    Ok(Some(roles.filter_map(|role| role["indices"].as_array()).flatten().cloned().collect()))
+}
+
+/// An index's mapping comes without the hidden fields. The cluster's state has all, for an account that may monitor.
+fn has_thinned_mapping(cluster: &Cluster, name: &str) -> Result<bool> {
+    let path = format!("/_cluster/state/metadata/{}?filter_path=metadata.indices.*.mappings", escaped(name));
+    let state = cluster.asking("GET", &path, b"")?.json().unwrap_or_default();
+    // In this order, a field that is added meanwhile does not seem hidden.
+    let shown = indices::behind(cluster, name)?;
+    Ok(shown.iter().any(|(index, about)| {
+        let mut types = state["metadata"]["indices"][index]["mappings"].as_object().into_iter().flatten();
+        // Before version 7, both name the type.
+        types.any(|(kind, whole)| {
+            lacks_field(about["mappings"].get(kind).unwrap_or(&about["mappings"]), whole)
+        })
+    }))
+}
+
+fn lacks_field(shown: &Value, whole: &Value) -> bool {
+    let mut fields = whole["properties"].as_object().into_iter().flatten();
+    fields.any(|(name, field)| shown["properties"].get(name).is_none_or(|shown| lacks_field(shown, field)))
 }
 
 fn texts(list: &Value) -> impl Iterator<Item = &str> {
