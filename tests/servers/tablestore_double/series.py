@@ -21,6 +21,8 @@ class Table:
         self.meta = meta
         # The fields at each (measurement, source, tags, time).
         self.points = {}
+        # By (measurement, source, tags as pairs).
+        self.attributes = {}
 
     def page(self, instance, request, is_wanted):
         start = tuple(json.loads(request.token)) if request.token else ()
@@ -96,6 +98,7 @@ def put_data(instance, request, response):
         try:
             instance.faults.check_row(fields.values())
             check_point(measurement, source, tags, time, fields)
+            table.attributes.setdefault((measurement, source, tuple(tags)), "")
             table.points.setdefault((measurement, source, spelled(tags), time), {}).update(fields)
         except Refusal as refusal:
             response.failed_rows.add(row_index=index, error_code=refusal.code, error_message=refusal.message)
@@ -136,6 +139,26 @@ def scan_data(instance, request, response):
         response.next_token = token
 
 
+def update_meta(instance, request, _):
+    table = instance.loaded_table(request.table_name, Table)
+    for meta in request.timeseries_meta:
+        key = meta.time_series_key
+        tags = tuple((tag.name, tag.value) for tag in key.tag_list)
+        table.attributes[key.measurement, key.source, tags] = meta.attributes
+
+
+def query_meta(instance, request, response):
+    """Takes no condition, and gives short pages."""
+    series = sorted(instance.loaded_table(request.table_name, Table).attributes.items())
+    start = int(request.token or 0)
+    for (measurement, source, tags), attributes in series[start : start + 2]:
+        key = response.timeseries_metas.add(attributes=attributes).time_series_key
+        key.measurement, key.source = measurement, source
+        key.tag_list.extend(pb.TimeseriesTag(name=name, value=value) for name, value in tags)
+    if start + 2 < len(series):
+        response.next_token = str(start + 2).encode()
+
+
 def create_table(instance, request, _):
     require_name(request.table_meta.table_name)
     instance.add(request.table_meta.table_name, Table(request.table_meta))
@@ -161,6 +184,8 @@ APIS = {
     "DeleteTimeseriesTable": delete_table,
     "PutTimeseriesData": put_data,
     "GetTimeseriesData": get_data,
+    "UpdateTimeseriesMeta": update_meta,
+    "QueryTimeseriesMeta": query_meta,
     "SplitTimeseriesScanTask": split_scan,
     "ScanTimeseriesData": scan_data,
 }

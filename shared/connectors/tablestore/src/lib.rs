@@ -1,6 +1,7 @@
 //! Alibaba Cloud Tablestore: wide tables as rows or as versioned cells, and time-series tables.
 
 mod apply;
+mod attributes;
 mod catalog;
 mod claim;
 mod client;

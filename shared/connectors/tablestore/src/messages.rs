@@ -339,3 +339,58 @@ pub struct ScanTimeseriesDataResponse {
     #[prost(bytes, tag = "3")]
     pub next_token: Vec<u8>,
 }
+
+#[derive(Clone, Message)]
+pub struct TimeseriesTag {
+    #[prost(string, required, tag = "1")]
+    pub name: String,
+    #[prost(string, required, tag = "2")]
+    pub value: String,
+}
+
+#[derive(Clone, Message)]
+pub struct TimeseriesKey {
+    #[prost(string, required, tag = "1")]
+    pub measurement: String,
+    #[prost(string, required, tag = "2")]
+    pub source: String,
+    #[prost(message, repeated, tag = "4")]
+    pub tag_list: Vec<TimeseriesTag>,
+}
+
+#[derive(Clone, Message)]
+pub struct TimeseriesMeta {
+    #[prost(message, required, tag = "1")]
+    pub time_series_key: TimeseriesKey,
+    #[prost(string, tag = "2")]
+    pub attributes: String,
+}
+
+#[derive(Clone, Message)]
+pub struct QueryTimeseriesMetaRequest {
+    #[prost(string, required, tag = "1")]
+    pub table_name: String,
+    #[prost(bytes, optional, tag = "4")]
+    pub token: Option<Vec<u8>>,
+    #[prost(int64, required, tag = "6")]
+    pub supported_table_version: i64,
+}
+
+#[derive(Clone, Message)]
+pub struct QueryTimeseriesMetaResponse {
+    #[prost(message, repeated, tag = "1")]
+    pub timeseries_metas: Vec<TimeseriesMeta>,
+    #[prost(bytes, tag = "3")]
+    pub next_token: Vec<u8>,
+}
+
+/// Its reply is like [`PutTimeseriesDataResponse`].
+#[derive(Clone, Message)]
+pub struct UpdateTimeseriesMetaRequest {
+    #[prost(string, required, tag = "1")]
+    pub table_name: String,
+    #[prost(message, repeated, tag = "2")]
+    pub timeseries_meta: Vec<TimeseriesMeta>,
+    #[prost(int64, required, tag = "3")]
+    pub supported_table_version: i64,
+}

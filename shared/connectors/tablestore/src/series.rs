@@ -28,11 +28,18 @@ pub fn is_field_name(name: &str) -> bool {
 }
 
 /// The server's spelling, `["a=1","b=2"]`, which escapes nothing since a tag holds no `"`.
-fn stored_tags(text: &str) -> Option<Vec<(&str, &str)>> {
+pub fn stored_tags(text: &str) -> Option<Vec<(&str, &str)>> {
     if matches!(text, "" | "[]") {
         return Some(Vec::new());
     }
     text.strip_prefix("[\"")?.strip_suffix("\"]")?.split("\",\"").map(|tag| tag.split_once('=')).collect()
+}
+
+/// A record's spelling, which is JSON.
+pub fn tag_list(tags: &BTreeMap<&str, &str>) -> String {
+    let list: Vec<String> =
+        tags.iter().map(|(name, value)| json::quote(&format!("{name}={value}"))).collect();
+    format!("[{}]", list.join(","))
 }
 
 /// A scanned row with the key columns of [`KEY`], then the `wanted` tags and its fields.
@@ -48,12 +55,10 @@ pub fn point<'a>(row: &'a Row<'a>, wanted: &[String]) -> Option<Row<'a>> {
             own_key_column => tags.extend([(own_key_column, text)]),
         }
     }
-    let list: Vec<String> =
-        tags.iter().map(|(name, value)| json::quote(&format!("{name}={value}"))).collect();
     let key = vec![
         Cell::new(MEASUREMENT, Datum::text(measurement)),
         Cell::new(SOURCE, Datum::text(source)),
-        Cell::new(TAGS, Datum::text(format!("[{}]", list.join(",")))),
+        Cell::new(TAGS, Datum::text(tag_list(&tags))),
         row.key[at].clone(),
     ];
     let tags = tags.into_iter().filter(|(name, _)| wanted.iter().any(|tag| tag == name));

@@ -1,5 +1,6 @@
 //! Reading rows, cells and data points.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
@@ -10,6 +11,7 @@ use cdm_rows::{Listed, RowSource, Selection, Subject, TableName, parallel};
 use cdm_stream::{Column, Emitter, Table, Type};
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::attributes::{self, Attributes};
 use crate::catalog::{KeyColumn, NAME_RULE, Schema, is_name};
 use crate::claim::{self, Claims};
 use crate::client::Client;
@@ -17,7 +19,7 @@ use crate::decode::{Decoder, Sample, key_column};
 use crate::flags::Layout::{Cells, Rows, Timeseries};
 use crate::flags::{Layout, ReadArgs};
 use crate::messages::*;
-use crate::plain::{Datum, Kind, Row};
+use crate::plain::{Cell, Datum, Kind, Row};
 use crate::range::Range;
 use crate::scan::{LARGEST_PAGE, Scan, range_request, series_request};
 use crate::{COLUMN, TIMESTAMP, TYPE, VALUE, series};
@@ -27,12 +29,14 @@ const SAMPLE_ROWS: usize = 1000;
 const PIECES_PER_WORKER: usize = 4;
 
 pub fn source(location: &Location, args: &ReadArgs) -> Result<Box<dyn RowSource>> {
-    Ok(Box::new(Instance { client: Client::new(location)?, args: args.clone() }))
+    Ok(Box::new(Instance { client: Client::new(location)?, args: args.clone(), attributes: HashMap::new() }))
 }
 
 struct Instance {
     client: Client,
     args: ReadArgs,
+    /// For each time-series table that has been described.
+    attributes: HashMap<String, Arc<Attributes>>,
 }
 
 /// One table's selection, with the flags checked against it.
@@ -45,6 +49,7 @@ struct Reading<'a> {
     /// Empty for a time-series table.
     key: Vec<KeyColumn>,
     schema: Schema,
+    attributes: Arc<Attributes>,
 }
 
 impl Instance {
@@ -81,7 +86,8 @@ impl Instance {
                 usage!("--ots-columns: {column:?} is part of the key, which every cell has");
             }
         }
-        Ok(Reading { client: &self.client, args, selection, name, layout, key, schema })
+        let attributes = self.attributes.get(name).cloned().unwrap_or_default();
+        Ok(Reading { client: &self.client, args, selection, name, layout, key, schema, attributes })
     }
 }
 
@@ -189,6 +195,9 @@ impl Reading<'_> {
             return Ok(table);
         }
         table.columns.extend(self.args.ots_tags.iter().map(|tag| Column::new(tag, Type::TEXT)));
+        table
+            .columns
+            .extend((!self.attributes.is_empty()).then(|| Column::new(attributes::FIELD, Type::TEXT)));
         let fixed = table.columns.clone();
         table
             .columns
@@ -225,7 +234,14 @@ impl Reading<'_> {
                 cells.try_for_each(|cell| decoder.cell(&row.key, cell, line(), out))
             }
             Timeseries => match series::point(row, &self.args.ots_tags) {
-                Some(point) => decoder.row(&point, line(), out),
+                Some(mut point) => {
+                    if !self.attributes.is_empty()
+                        && let Some(own) = self.attributes.get(&attributes::series_of(&point))
+                    {
+                        point.cells.push(Cell::new(attributes::FIELD, Datum::text(own.as_str())));
+                    }
+                    decoder.row(&point, line(), out)
+                }
                 None => {
                     out.reject(decoder.reject(&row.key, &row.cells, line(), "its tags or time are malformed"))
                 }
@@ -251,13 +267,20 @@ impl RowSource for Instance {
     }
 
     fn describe(&mut self, selection: &Selection) -> Result<Table> {
-        let reading = self.reading(selection)?;
+        let mut reading = self.reading(selection)?;
+        let has_them =
+            |names: &[String]| names.is_empty() || names.iter().any(|name| name == attributes::FIELD);
+        if reading.layout == Timeseries && has_them(&self.args.ots_columns) && has_them(&selection.columns) {
+            reading.attributes = attributes::load(&self.client, reading.name, selection.visible_only)?.into();
+        }
         if reading.layout == Cells {
             // Cells need no sample, but a mistake in the range must still show before anything is read.
             reading.scans(1, None)?;
         }
         let mut table = reading.table()?;
         reading.schema.attach(&mut table)?;
+        let (name, attributes) = (reading.name.to_string(), reading.attributes);
+        self.attributes.insert(name, attributes);
         Ok(table)
     }
 

@@ -2,9 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use cdm_base::{Error, Result, fail, interrupt};
+use cdm_base::{Context, Error, Result, fail, interrupt};
 use cdm_bulk::{Outcome, RowWriter, Size};
 
+use crate::attributes::{self, Attributes};
 use crate::client::Client;
 use crate::failure::{Cause, Failure};
 use crate::messages::*;
@@ -50,13 +51,23 @@ pub struct Writer {
 
 impl RowWriter for Writer {
     fn write(&mut self, encoded: &[&[u8]]) -> Result<Vec<Outcome>> {
-        let rows = encoded
+        let mut rows: Vec<Row<'_>> = encoded
             .iter()
             .map(|bytes| Ok(plain::read(bytes)?.pop().unwrap_or_default()))
             .collect::<Result<_>>()?;
+        let points = rows.iter_mut().filter(|_| self.method == Method::Points);
+        let carried = Vec::from_iter(points.map(attributes::take));
         let mut pending =
             Rows { writer: self, encoded, rows, outcomes: vec![Outcome::Written; encoded.len()] };
         pending.requests().into_iter().try_for_each(|changes| pending.settle(changes))?;
+        let mut series = Attributes::new();
+        for (at, own) in
+            carried.into_iter().enumerate().filter(|(at, _)| pending.outcomes[*at] == Outcome::Written)
+        {
+            series.extend(own.map(|own| (attributes::series_of(&pending.rows[at]), own)));
+        }
+        attributes::store(&self.client, &self.table, series)
+            .context("setting the attributes of series, which cdm-map --drop _attributes leaves out")?;
         Ok(pending.outcomes)
     }
 }

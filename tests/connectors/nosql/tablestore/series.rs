@@ -73,3 +73,25 @@ fn a_point_that_cannot_be_stored_exactly_is_a_reject() {
     assert_eq!(it.write("cat in", "--ots-time-unit nanoseconds --max-errors 7"), [1, 0, 7]);
     assert_eq!(it.eval("points('t', 'm', '', {})"), json!(["1000000 v='good'"]));
 }
+
+#[test]
+fn the_attributes_of_a_series_go_with_its_points() {
+    let Some(it) = Instance::new() else { return };
+    it.run(
+        "create_series('u')
+assert not put_points('u', [('m', host, {'dir': 'c:\\\\'}, time, {'v': 1}) for host in 'abc' for time in (1, 2)])
+meta = ots.TimeseriesMeta(ots.TimeseriesKey('m', 'c', {'dir': 'c:\\\\'}), {'os': 'linux'})
+db.update_timeseries_meta(ots.UpdateTimeseriesMetaRequest('u', [meta]))",
+    );
+    assert_eq!(it.write(r#"cdm-read "$DB" --table u"#, ""), [6, 0, 0]);
+    let found = it.run(
+        "page = db.query_timeseries_meta(ots.QueryTimeseriesMetaRequest('t', nextToken=b'1'))
+result = [[meta.timeseries_key.data_source, meta.attributes or None] for meta in page.timeseriesMetas]",
+    );
+    assert_eq!(found, json!([["b", null], ["c", {"os": "linux"}]]));
+    let carriers = || it.read("--visible-only").iter().filter(|line| line.contains("os=linux")).count();
+    assert_eq!(carriers(), 2);
+    it.run("faults(refused={'QueryTimeseriesMeta': [403, 'OTSNoPermissionAccess']})");
+    it.sandbox.fails(r#"cdm-read "$DB" --table t"#, 1, "--visible-only");
+    assert_eq!((carriers(), it.read("--ots-columns v").len()), (0, 6));
+}
