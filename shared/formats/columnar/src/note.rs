@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use cdm_base::{Result, fail};
 use cdm_stream::{Column, Table};
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use crate::kinds::Target;
 
@@ -12,24 +13,25 @@ pub(crate) const KEY: &str = "cdm.table";
 const VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
-struct Note {
+struct Note<T> {
     version: u32,
-    #[serde(default)]
-    table: serde_json::Value,
+    table: Option<T>,
 }
 
 pub(crate) fn write(table: &Table) -> Result<String> {
-    Ok(serde_json::to_string(&Note { version: VERSION, table: serde_json::to_value(table)? })?)
+    Ok(serde_json::to_string(&Note { version: VERSION, table: Some(serde_json::to_value(table)?) })?)
 }
 
 /// Other programs copy the note into files whose columns they have changed, so it holds only for
 /// columns that are still stored as it implies.
 pub(crate) fn apply(note: &[u8], table: &mut Table, targets: &[Target]) -> Result<()> {
-    let Ok(note) = serde_json::from_slice::<Note>(note) else { return Ok(()) };
+    let Ok(note) = serde_json::from_slice::<Note<&RawValue>>(note) else { return Ok(()) };
     if note.version > VERSION {
         fail!("its {KEY} note has version {}, and this cdm reads up to {VERSION}; upgrade cdm", note.version);
     }
-    let Ok(noted) = serde_json::from_value::<Table>(note.table) else { return Ok(()) };
+    let Some(Ok(noted)) = note.table.map(|table| serde_json::from_str::<Table>(table.get())) else {
+        return Ok(());
+    };
     let by_name: HashMap<&str, &Column> = noted.names().zip(&noted.columns).collect();
     for column in &mut table.columns {
         let same = by_name

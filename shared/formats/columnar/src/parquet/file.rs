@@ -11,6 +11,9 @@ use parquet::file::reader::{ChunkReader, Length};
 use super::sizes;
 use crate::spell::TOO_LARGE;
 
+/// The library reads only a page's header through a buffer, and most headers fit in this.
+const HEADER_BYTES: usize = 256;
+
 /// A file that several readers use, each at its own place.
 #[derive(Clone)]
 pub(super) struct Shared {
@@ -50,7 +53,7 @@ impl ChunkReader for Shared {
                 return Err(ParquetError::General(TOO_LARGE.into()));
             }
         }
-        Ok(BufReader::new(Self { at: start, ..self.clone() }))
+        Ok(BufReader::with_capacity(HEADER_BYTES, Self { at: start, ..self.clone() }))
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use arrow_schema::{DataType, Schema, TimeUnit};
+use arrow_schema::{ArrowError, DataType, Schema, TimeUnit};
 use cdm_base::{Context, Error, Result, fail, panics};
 use cdm_format_api::{DecodeOptions, Input, NANOSECONDS, Threads, signature};
 use cdm_stream::{Column, Emitter, Table, Type};
@@ -36,6 +36,9 @@ const TARGETS: [Target; 3] = [
 
 /// A smaller file is done before threads could help.
 const FEWEST_SHARED_ROWS: u64 = 4096;
+
+/// Starting a reader takes time for each column of the file, so their number is fixed.
+const SLICES: usize = 16;
 
 pub(super) struct Parquet;
 
@@ -103,7 +106,7 @@ struct Open {
 }
 
 struct Group {
-    batches: ParquetRecordBatchReader,
+    batches: Box<dyn Iterator<Item = Result<RecordBatch, ArrowError>> + Send>,
     /// The columns that hold INT96 timestamps, read again in nanoseconds.
     nanos: Option<ParquetRecordBatchReader>,
 }
@@ -165,7 +168,13 @@ impl Open {
         let mut file = self.file.clone();
         file.value_limit =
             chunks.iter().any(|chunk| chunk.uncompressed_size() > limit as i64).then_some(limit);
-        let batch_rows = sizes::batch_rows(&file, &chunks, group.num_rows(), limit)?;
+        let rows_in =
+            |bytes_of_column| sizes::batch_rows(&file, &chunks, group.num_rows(), limit, bytes_of_column);
+        // In a short group of a wide table, the values of a column take less memory than its reader does.
+        let is_short = self.roots.len() >= tiles::FEWEST_COLUMNS
+            && (1..=rows_in(sizes::READER_BYTES)? as i64).contains(&group.num_rows());
+        let batch_rows =
+            if is_short { group.num_rows() as usize } else { rows_in(sizes::BATCH_BYTES_OF_COLUMN)? };
         let reader = |metadata: &ArrowReaderMetadata, roots: &[usize]| {
             ParquetRecordBatchReaderBuilder::new_with_metadata(file.clone(), metadata.clone())
                 .with_projection(ProjectionMask::roots(metadata.parquet_schema(), roots.iter().copied()))
@@ -175,7 +184,20 @@ impl Open {
         };
         let nanos =
             (!self.int96_roots.is_empty()).then(|| reader(&self.found, &self.int96_roots)).transpose()?;
-        Ok(Group { batches: reader(&self.hinted, &self.roots)?, nanos })
+        if !is_short {
+            return Ok(Group { batches: Box::new(reader(&self.hinted, &self.roots)?), nanos });
+        }
+        let (mut fields, mut arrays) = (Vec::new(), Vec::new());
+        for roots in self.roots.chunks(self.roots.len().div_ceil(SLICES)) {
+            let mut batches = reader(&self.hinted, roots)?;
+            let (Some(batch), None) = (batches.next().transpose()?, batches.next()) else {
+                fail!("a row group has other rows than it says");
+            };
+            fields.extend(batch.schema_ref().fields().iter().cloned());
+            arrays.extend_from_slice(batch.columns());
+        }
+        let whole = RecordBatch::try_new(Schema::new(fields).into(), arrays);
+        Ok(Group { batches: Box::new(std::iter::once(whole)), nanos })
     }
 }
 

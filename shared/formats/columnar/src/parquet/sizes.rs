@@ -13,7 +13,9 @@ use crate::spell::TOO_LARGE;
 
 const BATCH_BYTES: u64 = 2 << 20;
 /// Each batch has a cost for each column, so a wide table needs larger ones.
-const BATCH_BYTES_OF_COLUMN: u64 = 1 << 10;
+pub(super) const BATCH_BYTES_OF_COLUMN: u64 = 1 << 10;
+/// What the library keeps for each column that it is reading: a codec, decoders and their buffers.
+pub(super) const READER_BYTES: u64 = 4 << 10;
 const BATCH_ROWS: u64 = 2048;
 /// What one value takes in an array, with its levels.
 const VALUE_BYTES: u64 = 24;
@@ -26,6 +28,7 @@ pub(super) fn batch_rows(
     chunks: &[&ColumnChunkMetaData],
     rows: i64,
     limit: usize,
+    bytes_of_column: u64,
 ) -> Result<usize> {
     let (mut total, mut most_rows) = (0u64, BATCH_ROWS);
     for chunk in chunks {
@@ -45,7 +48,7 @@ pub(super) fn batch_rows(
             most_rows = most_rows.min((WORST_BATCH_BYTES / stored.max(1)).max(32));
         }
     }
-    let budget = BATCH_BYTES.max(BATCH_BYTES_OF_COLUMN * chunks.len() as u64);
+    let budget = BATCH_BYTES.max(bytes_of_column * chunks.len() as u64);
     Ok((budget / (total / rows.max(1) as u64).max(1)).min(most_rows).max(1) as usize)
 }
 

@@ -8,7 +8,7 @@ use super::cells::Printer;
 use crate::spell::Spelled;
 
 pub(super) const ROWS: usize = 16;
-const FEWEST_COLUMNS: usize = 1000;
+pub(super) const FEWEST_COLUMNS: usize = 1000;
 const MOST_BYTES: usize = 16 << 20;
 
 pub(super) struct Tile {
