@@ -144,3 +144,17 @@ fn a_key_that_files_of_two_shards_change_fails_the_job() {
         "day5\n"
     );
 }
+
+#[test]
+fn spark_compares_the_keys_of_its_tasks() {
+    let Some(spark) = server("spark") else { return };
+    let sandbox = workplace()
+        .env("SPARK_HOME", spark.directory.join("home").display())
+        .env("SPARK_CONF_DIR", spark.directory.join("conf").display())
+        .env("SPARK_LOCAL_IP", "127.0.0.1");
+    sandbox.ok("mkdir in; for n in 1 2 3 4 5; do printf 'id,v\\n9,day%s\\n' $n >in/d$n.csv; done
+        ./sql o.db 'CREATE TABLE t (id INTEGER PRIMARY KEY, v TEXT)'
+        cdm-job add j 'cdm-read in/ | cdm-write sqlite:o.db --table t --mode upsert | cdm-mark done ok'");
+    sandbox.fails("cdm-job run j --shards 3 --on spark --master local", 3, "again with --shards 1");
+    assert!(!sandbox.exists("ok"));
+}

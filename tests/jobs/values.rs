@@ -179,3 +179,17 @@ fn arithmetic_keeps_the_null_of_a_named_field() {
     assert_eq!(first("cdm-convert --expr 'price=value + 1'"), "{\"qty\":2,\"price\":1}\n");
     assert_eq!(first("cdm-filter 'qty * price < 10'"), "{\"qty\":2,\"price\":3}\n");
 }
+
+#[test]
+fn a_value_cannot_end_the_quotes_of_another_programs_language() {
+    let sandbox = workplace();
+    for job in [r#"echo "city = '%{v}'""#, r#"sh -c "echo \"city = '%{v}'\"""#] {
+        sandbox.write("job", job).ok(r#"cdm-job add j "$(cat job)" -p v --overwrite"#);
+        assert_eq!(sandbox.ok(r#"cdm-job run j -p 'v=New "York"'"#), "city = 'New \"York\"'\n");
+        sandbox.fails(r#"cdm-job run j -p "v=x' or 'a'='a""#, 2, "an argument of its own");
+    }
+    sandbox
+        .write("job", r#"echo name=%{v} "it's %{v}""#)
+        .ok(r#"cdm-job add j "$(cat job)" -p v --overwrite"#);
+    assert_eq!(sandbox.ok(r#"cdm-job run j -p "v=O'Fallon""#), "name=O'Fallon it's O'Fallon\n");
+}

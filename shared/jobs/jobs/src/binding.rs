@@ -78,6 +78,11 @@ pub(crate) fn bind(stage: &Stage, binding: &Binding, clock: Option<&Clock>) -> R
                     .with_context(|| format!("the parameter {name}"))
                     .map(Some);
             }
+            if language == Language::Foreign {
+                let plain = any_clock().expand_times(value);
+                shell::check_inside_quotes(&plain, &without_macros(before))
+                    .with_context(|| format!("the parameter {name}"))?;
+            }
             let is_quoted_here = is_quoted_here(language, value);
             let (value, text) = match clock {
                 Some(clock) if is_quoted_here => {

@@ -1,4 +1,4 @@
-//! Keeps a parameter's value one piece of text inside a script that a shell will read.
+//! Keeps a parameter's value one piece of text inside a script that a shell or another program will read.
 
 use cdm_base::{Result, usage};
 
@@ -22,14 +22,38 @@ pub(crate) fn is_shell(stage: &Stage) -> bool {
     SHELLS.iter().any(|shell| stage.is(shell))
 }
 
+/// Only the program knows how its quotes are escaped. `before` is its argument up to the value.
+pub(crate) fn check_inside_quotes(value: &str, before: &str) -> Result<()> {
+    let (mut open, mut previous) = (None, ' ');
+    for letter in before.chars() {
+        match open {
+            // After a letter it is an apostrophe.
+            None if matches!(letter, '\'' | '"') && !previous.is_alphanumeric() => open = Some(letter),
+            Some(quote) if quote == letter => open = None,
+            _ => {}
+        }
+        previous = letter;
+    }
+    if open.is_some_and(|quote| value.contains([quote, '\\'])) {
+        usage!(
+            "its value could end the quotes that it stands in, and only that program knows how to escape it; \
+             pass it as an argument of its own, as in psql -v name=%{{NAME}}"
+        );
+    }
+    Ok(())
+}
+
 /// `before` is the script up to the value.
 pub(crate) fn spell(value: &str, before: &str) -> Result<String> {
     if value.chars().all(|letter| letter.is_alphanumeric() || "_-./:,=+@".contains(letter)) {
         return Ok(value.into());
     }
     let (mut open, mut is_escaped, mut is_unclear) = (None, false, false);
+    // The start of the argument that the value is in, as its program will get it.
+    let mut word = String::new();
     for (at, letter) in before.char_indices() {
         if std::mem::take(&mut is_escaped) {
+            word.push(letter);
             continue;
         }
         if open != Some('\'') {
@@ -40,7 +64,9 @@ pub(crate) fn spell(value: &str, before: &str) -> Result<String> {
             (None, '\'' | '"') => open = Some(letter),
             (None, '#') => is_unclear |= before[..at].chars().next_back().is_none_or(char::is_whitespace),
             (Some(quote), _) if quote == letter => open = None,
-            _ => {}
+            (None, _) if letter.is_whitespace() => word.clear(),
+            _ if is_escaped => {}
+            _ => word.push(letter),
         }
     }
     if is_unclear || is_escaped {
@@ -49,6 +75,7 @@ pub(crate) fn spell(value: &str, before: &str) -> Result<String> {
              pass it as an argument, as in sh -c 'echo \"$1\"' sh %{{NAME}}"
         );
     }
+    check_inside_quotes(value, &word)?;
     let in_single_quotes = value.replace('\'', r"'\''");
     Ok(match open {
         None => format!("'{in_single_quotes}'"),

@@ -99,7 +99,7 @@ impl Division {
         let mut here = context.clone();
         here.variables.push((shard_keys::VARIABLE.into(), keys.path().to_string_lossy().into()));
         let mut ending = match shards.on {
-            Some(Engine::Spark) => spark::run(self, count, ranges, shards, name, context, &receipts)?,
+            Some(Engine::Spark) => spark::run(self, count, ranges, shards, name, &here, &receipts)?,
             _ => self.run_here(count, ranges, &here, &mut receipts)?,
         };
         let mut seen: Vec<u32> =

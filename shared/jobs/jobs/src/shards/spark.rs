@@ -1,4 +1,4 @@
-//! Shards as Spark tasks. Spark only places and repeats them: no record passes through it.
+//! Shards as Spark tasks. Spark only places and repeats them: no record passes through it, only digests.
 
 use std::fs::{self, File};
 use std::io::{BufRead, Read};
