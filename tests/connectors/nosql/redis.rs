@@ -197,6 +197,24 @@ mod cluster_turns {
 }
 
 #[test]
+fn binary_keys_and_values_come_back_from_a_named_text_file() {
+    let Some(db) = Keys::new(false) else { return };
+    db.eval(r"db.hset(b'h:\xff', 'v', b'\xac\xed'); db.hset('h:2', 'v', 'text'); db.hset('p:1', 'v', 1)");
+    for file in ["h.csv", "h.ndjson"] {
+        db.sandbox.ok(&format!(
+            r#"cdm-read "$DB" --table h | cdm-write {file}; cdm-read {file} | cdm-write "$DB" --table c --mode replace"#
+        ));
+        let copy = "raw = redis.Redis.from_url(args); result = repr([(k, raw.hgetall(k)) for k in sorted(raw.keys('c:*'))])";
+        assert_eq!(
+            db.client(copy, json!(db.url())),
+            r"[(b'c:2', {b'v': b'text'}), (b'c:\xff', {b'v': b'\xac\xed'})]"
+        );
+    }
+    db.sandbox.ok(r#"cdm-read "$DB" --table p | cdm-write h.csv --mode replace"#);
+    assert!(!db.sandbox.exists("_h.csv.cdm-meta.json"));
+}
+
+#[test]
 fn a_copy_keeps_expiries_and_binary_keys_fields_and_values() {
     let Some(db) = Keys::new(false) else { return };
     db.eval(

@@ -53,7 +53,7 @@ pub fn of_table(
     } else {
         changes.find_file(config, &format!("{directory}{}", output.stem), now)?;
     }
-    if changes.old.is_empty() && !config.meta && !config.has_parts {
+    if changes.old.is_empty() && !output.has_sidecar(config) && !config.has_parts {
         return Ok(changes);
     }
     if config.scope == Scope::All || config.meta || !config.has_parts {

@@ -154,7 +154,7 @@ fn claim(
     let own: BTreeSet<String> = router.tables.iter().map(|output| config.path(&output.directory)).collect();
     let only_overwrites = !config.keeps_record()
         && config.mode == Mode::Replace
-        && !config.meta
+        && !router.tables.iter().any(|output| output.has_sidecar(config))
         && !uploader.has_sidecars_beside();
     if !config.is_dry && (!only_overwrites || !recorded.is_empty()) {
         commit.enter(own.iter().chain(recorded).cloned())?;
@@ -297,7 +297,7 @@ impl TableCommit<'_> {
             let sort = if config.has_parts { Replaced::Part } else { Replaced::NamedFile };
             prepared.replaced = Some(sort(config.show_path(&path)));
         }
-        if config.meta {
+        if output.has_sidecar(config) {
             let name = format!("{}{}", output.directory, crate::meta::name_for(&output.stem));
             let path = config.path(&name);
             let is_there = sidecars.remove(&path).is_some();
@@ -308,7 +308,7 @@ impl TableCommit<'_> {
                 self.commit.add(&directory, staged, is_there);
             }
         }
-        if config.mode == Mode::Skip && !has_changed && !config.meta {
+        if config.mode == Mode::Skip && !has_changed && !output.has_sidecar(config) {
             sidecars.clear();
         }
         for (path, entry) in std::mem::take(&mut self.changes.old).into_iter().chain(sidecars) {
