@@ -255,3 +255,17 @@ fn runs_take_turns_on_obs_by_an_append_where_the_bucket_takes_one() {
         assert_eq!(with_double(&store, "obs", bucket, script), seen, "{bucket}");
     }
 }
+
+#[test]
+fn a_replace_of_many_partitions_leaves_only_the_new_parts() {
+    let Some(store) = targets::s3() else { return };
+    let write =
+        r#"cdm-read t.csv | cdm-write "$AT/$Q" --partition-by a,b --mode replace --replace-scope all"#;
+    store
+        .write("t.csv", "n,a,b\n1,x&<y>,1\n2,x&<y>,1\n3,z,1\n4,z,2\n")
+        .ok(&format!("{write} --max-file-size 1"));
+    store.write("t.csv", "n,a,b\n5,x&<y>,1\n6,z,2\n").ok(write);
+    let left =
+        store.ok("./fetch; cd got; find . -type f ! -name .cdm-commit | sort | xargs -d '\\n' grep -H [0-9]");
+    assert_eq!(left, "./a=x&<y>/b=1/t-part00000.csv:5\n./a=z/b=2/t-part00000.csv:6\n");
+}

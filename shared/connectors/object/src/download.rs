@@ -12,6 +12,14 @@ use http::{Method, StatusCode};
 use crate::Bucket;
 
 impl Bucket {
+    pub(crate) fn fetch(&self, key: &str) -> Result<Option<Vec<u8>>> {
+        let response = self.call_plain(Method::GET, &self.service.url(key))?;
+        if response.status() == StatusCode::NOT_FOUND {
+            return Ok(None);
+        }
+        self.transport.client.read_body(self.accepted(response)?).map(Some)
+    }
+
     pub(crate) fn download(&self, key: &str, offset: u64, listed: &Entry) -> Result<Opened> {
         if offset > 0 && listed.size == Some(offset) {
             return Ok(Opened { content: Box::new(io::empty()), headers: Headers::default() });

@@ -9,6 +9,7 @@ mod credentials;
 mod download;
 mod headers;
 mod list;
+mod remove;
 mod service;
 mod transport;
 mod upload;
@@ -29,13 +30,13 @@ use http::{HeaderMap, Method, Request, StatusCode};
 use opendal::{HttpTransporter, OperationContext, Operator};
 
 use service::Service;
-use transport::{Transport, from_opendal};
+use transport::Transport;
 
 /// The user metadata that holds a file's own time, in seconds, as rclone reads and writes it.
 const MTIME: &str = "mtime";
 /// Holds it instead in the copy of an object that brings its own [`MTIME`].
 const SOURCE_MTIME: &str = "cdm-mtime";
-const PARALLEL_CALLS: usize = 64;
+const PARALLEL_CALLS: usize = 128;
 
 pub const SPEC: ConnectorSpec = ConnectorSpec {
     scheme: &cdm_spec::schemes::OBJECT,
@@ -105,14 +106,6 @@ impl Bucket {
         let original = self.metadata(&headers, SOURCE_MTIME).or(self.metadata(&headers, MTIME));
         let entry = file_entry(path::split(key).1, size, mtime.map(Into::into), text("etag"));
         Ok(Some(Entry { original_mtime: original.and_then(parse_seconds), ..entry }))
-    }
-
-    fn remove(&self, key: &str) -> Result<()> {
-        if let Some(operator) = self.operator_for(key) {
-            return runtime().block_on(operator.delete(key)).map_err(from_opendal);
-        }
-        let response = self.call_plain(Method::DELETE, &self.service.url(key))?;
-        if response.status() == StatusCode::NOT_FOUND { Ok(()) } else { self.accepted(response).map(drop) }
     }
 }
 
@@ -184,6 +177,10 @@ impl Store for ObjectStore {
         self.0.download(key(path)?, offset, listed)
     }
 
+    fn fetch(&self, path: &str) -> Result<Option<Vec<u8>>> {
+        self.0.fetch(key(path)?)
+    }
+
     fn unfinished_uploads(&self, directory: &str) -> Result<Vec<Entry>> {
         self.0.unfinished_uploads(key(directory)?)
     }
@@ -210,6 +207,10 @@ impl Store for ObjectStore {
             "" => fail!("the path names no object"),
             key => self.0.remove(key),
         }
+    }
+
+    fn remove_together(&self, paths: &[String]) -> Result<()> {
+        self.0.remove_together(&paths.iter().map(|path| key(path)).collect::<Result<Vec<_>>>()?)
     }
 
     fn copy(&self, from: &str, to: &str) -> Result<()> {

@@ -150,6 +150,11 @@ pub trait Store: Send + Sync {
         Ok(Opened { content: self.read(path, offset, listed.size)?, headers: Headers::default() })
     }
 
+    /// Reads a small file with one request, on a `flat` store. `None` if nothing is there.
+    fn fetch(&self, _path: &str) -> Result<Option<Vec<u8>>> {
+        fail!("this store must be asked first whether a file is there")
+    }
+
     /// The uploads below a directory that are not complete yet, where such a file will be dated from its start.
     fn unfinished_uploads(&self, _directory: &str) -> Result<Vec<Entry>> {
         Ok(Vec::new())
@@ -173,6 +178,11 @@ pub trait Store: Send + Sync {
 
     /// Removes a file. Succeeds if it is not there.
     fn remove(&self, path: &str) -> Result<()>;
+
+    /// Removes up to 1,000 files with one request. After a failure any of them may be gone.
+    fn remove_together(&self, _paths: &[String]) -> Result<()> {
+        fail!("this store removes one file at a time")
+    }
 
     /// Moves a file, making the directories of `to`. Returns false if `IfAbsent` found `to` taken.
     fn rename(&self, _from: &str, _to: &str, _how: Publish) -> Result<bool> {

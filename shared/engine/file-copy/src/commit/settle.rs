@@ -11,6 +11,9 @@ use super::claim::Claim;
 use super::record::{self, NAME, Record, Unfinished};
 use crate::{Place, Uploader};
 
+/// The most that S3 takes in one request.
+const REMOVED_TOGETHER: usize = 1000;
+
 /// A directory that this run has claimed.
 pub(super) struct Directory {
     pub uploader: Uploader,
@@ -66,9 +69,16 @@ impl Directory {
             self.claim.check()?;
             put_in_place(place, &self.path_of(hidden), &self.path_of(name))
         })?;
-        workers::map_to_the_end(workers, remove.keys().collect(), |name| {
+        let (paths, mut singly) = (Vec::from_iter(remove.keys().map(|name| self.path_of(name))), Vec::new());
+        for batch in paths.chunks(REMOVED_TOGETHER) {
             self.claim.check()?;
-            place.remove(&self.path_of(name))
+            if batch.len() == 1 || place.store.remove_together(batch).is_err() {
+                singly.extend(batch);
+            }
+        }
+        workers::map_to_the_end(workers, singly, |path: &String| {
+            self.claim.check()?;
+            place.remove(path)
         })?;
         place.store.sync()?;
         record.unfinished = Unfinished::default();

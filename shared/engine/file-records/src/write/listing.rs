@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
-use cdm_base::{Result, workers};
+use cdm_base::{Result, fail, workers};
 use cdm_file_copy::Uploader;
 use cdm_file_copy::commit::record::{self, Record, Written};
 use cdm_file_copy::parts::up_through_partitions;
@@ -11,11 +11,19 @@ use cdm_files::{Entry, EntryKind, path, temporary};
 
 use crate::layout::{self, PartName};
 
+/// What an object store lists in one reply.
+const PAGE: usize = 1000;
+
+/// By name, and by whether it is a folder.
+type Entries = BTreeMap<(String, bool), Entry>;
+
 /// Folders and files are given by their paths on the store, which are also the names of its entries.
 pub struct Listing {
     uploader: Uploader,
     folders: HashMap<String, Rc<Listed>>,
     records: BTreeMap<String, Option<Rc<Indexed>>>,
+    /// Folders that came with the listing of one above them, and have not been asked for yet.
+    ahead: HashMap<String, Entries>,
 }
 
 #[derive(Default)]
@@ -64,7 +72,7 @@ impl Known {
 
 impl Listing {
     pub fn new(uploader: Uploader) -> Self {
-        Self { uploader, folders: HashMap::new(), records: BTreeMap::new() }
+        Self { uploader, folders: HashMap::new(), records: BTreeMap::new(), ahead: HashMap::new() }
     }
 
     /// Reads the records of these directories, and of those that they are partitions of.
@@ -140,14 +148,24 @@ impl Listing {
     pub fn load(&mut self, folders: impl IntoIterator<Item = String>) -> Result<()> {
         let wanted: BTreeSet<String> =
             folders.into_iter().filter(|folder| !self.folders.contains_key(folder)).collect();
+        let (mut listings, mut unlisted) = (Vec::new(), Vec::new());
+        for folder in wanted {
+            if self.is_small_tree(&folder) {
+                self.list_tree(&folder)?;
+            }
+            match self.ahead.remove(&folder) {
+                Some(entries) => listings.push((folder, entries)),
+                None => unlisted.push(folder),
+            }
+        }
         let place = self.uploader.place();
-        let listings = workers::map(self.uploader.workers(), Vec::from_iter(wanted), |folder: String| {
-            let mut entries = BTreeMap::new();
+        listings.extend(workers::map(self.uploader.workers(), unlisted, |folder: String| {
+            let mut entries = Entries::new();
             place.list(&folder, false, |entry| {
                 Ok(_ = entries.insert((entry.name.clone(), entry.kind == EntryKind::Directory), entry))
             })?;
             Ok((folder, entries))
-        })?;
+        })?);
         let has_record = |entries: &BTreeMap<_, _>| entries.contains_key(&(record::NAME.to_string(), false));
         let recorded = listings.iter().filter(|(_, entries)| has_record(entries));
         self.load_records(recorded.map(|(folder, _)| folder.clone()).collect())?;
@@ -169,6 +187,43 @@ impl Listing {
                 }
             }
             self.folders.insert(folder, listed.into());
+        }
+        Ok(())
+    }
+
+    /// Whether its record says that it has partitions, and that one request can list them all.
+    fn is_small_tree(&self, directory: &str) -> bool {
+        let Some(indexed) = self.record(directory) else { return false };
+        self.uploader.place().capabilities().flat
+            && !self.ahead.contains_key(directory)
+            && indexed.files.len() < PAGE
+            && indexed.files.keys().any(|file| file[directory.len()..].contains('/'))
+    }
+
+    /// Lists all depths at once, and gives up if there is more than the record suggests.
+    fn list_tree(&mut self, directory: &str) -> Result<()> {
+        let mut files = Vec::new();
+        let listed = self.uploader.place().list(directory, true, |entry| {
+            if files.len() == PAGE || entry.kind != EntryKind::File {
+                fail!("its folders are listed one by one");
+            }
+            files.push(entry);
+            Ok(())
+        });
+        match listed {
+            Err(error) if error.is_temporary() => return Err(error),
+            Err(_) => return cdm_base::interrupt::check(),
+            Ok(_) => {}
+        }
+        for file in files {
+            let (mut folder, (below, name)) = (directory.to_string(), path::split(&file.name));
+            for level in below.split_terminator('/') {
+                let entry = Entry { name: level.into(), kind: EntryKind::Directory, ..Entry::default() };
+                self.ahead.entry(folder.clone()).or_default().insert((level.into(), true), entry);
+                folder.extend([level, "/"]);
+            }
+            let name = name.to_string();
+            self.ahead.entry(folder).or_default().insert((name.clone(), false), Entry { name, ..file });
         }
         Ok(())
     }
