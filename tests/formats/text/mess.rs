@@ -308,3 +308,33 @@ fn records_that_only_resemble_totals_and_notes_are_read() {
         "looks like a total",
     );
 }
+
+#[test]
+fn a_trailer_or_a_margin_is_no_record() {
+    let rows = "sku,qty\nA,1\nB,2\nC,4\n";
+    for end in ["TRL,3", "TRAILER,000009", "Records,3", "All,7", "All items,7"] {
+        let sandbox = with("a.csv", format!("{rows}{end}\n"));
+        sandbox.fails("cdm-read a.csv", 1, "line 5 looks like a total");
+        assert_eq!(sandbox.ok("cdm-read a.csv --skip-footer 1 | cdm-write -"), rows);
+    }
+    for end in ["Trailer,9", "TRL,0.5", "All,8", "All,7\nD,1"] {
+        let ordinary = format!("{rows}{end}\n");
+        assert_eq!(with("a.csv", &ordinary).ok("cdm-read a.csv | cdm-write -"), ordinary);
+    }
+}
+
+#[test]
+fn a_second_table_is_not_read_as_records_of_the_first() {
+    let first = (1..=50).fold("sku,qty\n".to_string(), |rows, number| rows + &format!("A,{number}\n"));
+    for gap in ["\n", ",\nStaff,\n"] {
+        let (sandbox, line) =
+            (with("a.csv", format!("{first}{gap}name,age\nAnn,30\n")), 52 + gap.lines().count());
+        sandbox.fails("cdm-read a.csv", 1, &format!("line {line} looks like the header of a second table"));
+        assert_eq!(records(&sandbox, &format!("a.csv --skip-rows {}", line - 1)), "{'name':'Ann','age':30}");
+        assert_eq!(sandbox.ok(&format!("cdm-read a.csv --skip-footer {} | cdm-write -", line - 50)), first);
+    }
+    for above in ["\"two\nlines\",1", "A,", "short"] {
+        let sandbox = with("a.csv", format!("{first}{above}\nB,unknown\n"));
+        assert_eq!(sandbox.ok("cdm-read a.csv --max-errors 1 | cdm-write - | tail -1"), "B,unknown\n");
+    }
+}

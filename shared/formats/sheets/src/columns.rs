@@ -6,7 +6,7 @@ use cdm_base::{Error, Result};
 use cdm_format_api::DecodeOptions;
 use cdm_stream::{Emitter, Reject, Table, Type, Value, json};
 use cdm_text::shape::{self, Footer, OUTLINE_ROWS, Outline, Totals};
-use cdm_text::{Conversion, Guess, Subtotal, distinct_names};
+use cdm_text::{Conversion, Guess, distinct_names};
 
 use crate::cell::Cell;
 use crate::read::SheetOptions;
@@ -69,13 +69,8 @@ impl Columns {
             above = row.number;
             header.get_or_insert(row.cells);
         }
-        let mut body = Body {
-            options,
-            found: BTreeMap::new(),
-            subtotal: Subtotal::default(),
-            totals: Totals::default(),
-            last: VecDeque::new(),
-        };
+        let mut body =
+            Body { options, found: BTreeMap::new(), totals: Totals::default(), last: VecDeque::new() };
         for (at, cell) in header.iter().flatten() {
             body.found.insert(*at, (cell.text(), Guess::new(false)));
         }
@@ -111,7 +106,6 @@ impl Columns {
         let (mut table, conversions) = options.spelling.settle(decoding, &found)?;
         repeats.declare(&mut table);
         if refuses_totals {
-            body.subtotal.check(&table)?;
             body.totals.check(&table)?;
         }
         let place_of: HashMap<&str, usize> = names.iter().map(String::as_str).zip(places).collect();
@@ -202,26 +196,32 @@ struct Body<'a> {
     options: &'a SheetOptions,
     /// By their place in the sheet. Places with neither a name nor a value are left out.
     found: BTreeMap<usize, (String, Guess)>,
-    subtotal: Subtotal,
     totals: Totals,
     last: VecDeque<Row>,
 }
 
 impl Body<'_> {
     fn observe(&mut self, row: Row) {
+        let place = |at: usize| {
+            let name = self.found.get(&at).map(|(name, _)| name.clone());
+            (name.unwrap_or_default(), format!("line {}", row.number))
+        };
+        let words = row.cells.iter().filter_map(|(at, cell)| match cell {
+            Cell::Value(Value::Null) => None,
+            Cell::Value(Value::Text(text)) => (!text.is_empty()).then_some((*at, Some(&**text))),
+            _ => Some((*at, None)),
+        });
+        let is_typed = |at: usize| self.found.get(&at).is_some_and(|(_, guess)| guess.is_typed());
+        self.totals.see_words(row.number, words, is_typed, place);
         if self.totals.is_looking() {
             let texts: Vec<(usize, String)> = row.cells.iter().map(|(at, cell)| (*at, cell.text())).collect();
-            self.totals.see(texts.iter().map(|(at, text)| (*at, text.as_str())), |at| {
-                let name = self.found.get(&at).map(|(name, _)| name.clone());
-                (name.unwrap_or_default(), format!("line {}", row.number))
-            });
+            self.totals.see(texts.iter().map(|(at, text)| (*at, text.as_str())), place);
         }
         for (at, cell) in &row.cells {
-            let (name, guess) = self.found.entry(*at).or_insert_with(|| (String::new(), Guess::new(false)));
+            let (_, guess) = self.found.entry(*at).or_insert_with(|| (String::new(), Guess::new(false)));
             match (cell, cell.kind()) {
                 (Cell::Value(Value::Text(text)), _) if text.is_empty() => {}
                 (Cell::Value(Value::Text(text)), _) => {
-                    self.subtotal.see(text, guess, || (name.clone(), format!("line {}", row.number)));
                     guess.observe_text_cell(text, &self.options.spelling);
                 }
                 (_, Some(kind)) => guess.observe_typed_cell(kind, &self.options.spelling),

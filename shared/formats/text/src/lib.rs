@@ -21,6 +21,6 @@ mod stored;
 
 use cdm_format_api::{DecodeOptions, Decoder, EncodeOptions, Encoded, Encoder, Input};
 
-pub use rows::{Conversion, Guess, Repeats, Spelling, Subtotal, distinct_names};
+pub use rows::{Conversion, Guess, Repeats, Spelling, distinct_names};
 pub use specs::{CSV, FIXED, JSON, NDJSON, PRETTY, REGEX, REJECTS, STATS, TEXT};
 pub use stored::TextDialect;

@@ -11,17 +11,17 @@ pub(crate) mod shares;
 use std::collections::HashMap;
 use std::sync::Once;
 
-use cdm_base::{Flags, Result, fail, usage};
+use cdm_base::{Flags, Result, usage};
 use cdm_clock::Clock;
 use cdm_stream::{Column, Delimited, Emitter, Feed, Form, MAX_COLUMNS, Reject, Table};
 
 use crate::DecodeOptions;
 use crate::dates::{self, DateFormats};
 use crate::flags::{GuessFrom, Guessing, Notation, Thousands};
-use crate::input::{Pass, TextInput};
+use crate::input::{Pass, TextInput, count_lines};
 use crate::sampling::{Parser, Sample};
 use crate::schema::declare;
-use crate::shape::{Totals, is_total_label};
+use crate::shape::Totals;
 use build::Builder;
 pub(crate) use cells::{Cell, CellKind, Cells};
 pub use convert::Conversion;
@@ -123,36 +123,6 @@ impl Spelling {
     }
 }
 
-/// A total between the records, in a column that holds numbers or dates above it.
-#[derive(Debug, Default)]
-pub struct Subtotal(Option<(String, String)>);
-
-impl Subtotal {
-    /// Comes before `guess` observes `text`. `place` gives the column's name, and the file and line.
-    pub fn see(&mut self, text: &str, guess: &Guess, place: impl FnOnce() -> (String, String)) {
-        if self.0.is_none()
-            && !text.starts_with(|c: char| c.is_ascii_digit())
-            && guess.is_typed()
-            && is_total_label(text)
-        {
-            self.0 = Some(place());
-        }
-    }
-
-    /// Fails unless the user has said what the column holds.
-    pub fn check(&self, table: &Table) -> Result<()> {
-        if let Some((name, place)) = &self.0
-            && table.columns.iter().any(|column| column.name == *name && column.guessed)
-        {
-            fail!(
-                "{place} looks like a total, and would turn column {name:?} into text; give --skip-footer if it ends \
-                 the table, or a --type for the column, which makes it a reject or keeps it as a string"
-            );
-        }
-        Ok(())
-    }
-}
-
 pub(crate) struct Rows<F> {
     format: F,
     columns: Columns,
@@ -169,8 +139,7 @@ struct Columns {
     table: Table,
     difference_warning: Once,
     /// `None` if totals are records.
-    subtotal: Option<Subtotal>,
-    totals: Totals,
+    totals: Option<Totals>,
     repeats: Repeats,
 }
 
@@ -187,8 +156,7 @@ impl<F> Rows<F> {
             conversions: vec![],
             table,
             difference_warning,
-            subtotal: refuses_totals.then(Subtotal::default),
-            totals: Totals::default(),
+            totals: refuses_totals.then(Totals::default),
             repeats: Repeats::default(),
         };
         Self { format, columns }
@@ -203,14 +171,12 @@ impl<F: RowFormat> Parser for Rows<F> {
     }
 
     fn settle(&mut self) -> Result<Table> {
-        let Columns {
-            options, spelling, names, guesses, conversions, table, subtotal, totals, repeats, ..
-        } = &mut self.columns;
+        let Columns { options, spelling, names, guesses, conversions, table, totals, repeats, .. } =
+            &mut self.columns;
         let found: Vec<(&str, &Guess)> =
             names.iter().zip(&*guesses).filter(|(_, guess)| !guess.is_padding).collect();
         (*table, *conversions) = spelling.settle(options, &found)?;
-        if let Some(subtotal) = subtotal {
-            subtotal.check(table)?;
+        if let Some(totals) = totals {
             totals.check(table)?;
         }
         repeats.declare(table);
@@ -237,6 +203,9 @@ impl Pass for Observer<'_> {
     }
 
     fn reject(&mut self, reject: Reject) -> Result<()> {
+        if let Some(totals) = &mut self.columns.totals {
+            totals.pass_lines(1);
+        }
         self.sample.reject(reject)
     }
 }
@@ -244,7 +213,7 @@ impl Pass for Observer<'_> {
 impl RowSink for Observer<'_> {
     fn header(&mut self, input: &TextInput, header: &Header) -> Result<()> {
         let Columns { names, guesses, totals, repeats, .. } = &mut *self.columns;
-        totals.next_file();
+        totals.iter_mut().for_each(Totals::next_file);
         repeats.extend(&header.repeats);
         for (index, place) in names.place(input, header)?.into_iter().enumerate() {
             self.places.push(place.unwrap_or_else(|| {
@@ -259,20 +228,23 @@ impl RowSink for Observer<'_> {
     }
 
     fn row(&mut self, line: u64, record: &str, cells: &Cells) -> Result<()> {
-        let Columns { names, guesses, spelling, subtotal, totals, .. } = &mut *self.columns;
-        if subtotal.is_some() && totals.is_looking() {
-            let text = |index: usize| Some((index, cells.value(record, index)?.0));
-            totals.see((0..self.places.len()).filter_map(text), |index| {
+        let Columns { names, guesses, spelling, totals, .. } = &mut *self.columns;
+        if let Some(totals) = totals {
+            let texts =
+                (0..self.places.len()).filter_map(|index| Some((index, cells.value(record, index)?.0)));
+            let place = |index: usize| {
                 let name = names.iter().nth(self.places[index]).unwrap_or_default();
-                (name.into(), format!("{}: line {line}", self.source))
-            });
+                (name.to_string(), format!("{}: line {line}", self.source))
+            };
+            let words = texts.clone().filter(|(_, text)| !text.is_empty()).map(|(at, text)| (at, Some(text)));
+            totals.see_words(line, words, |index| guesses[self.places[index]].is_typed(), place);
+            totals.pass_lines(count_lines(record.as_bytes()));
+            if totals.is_looking() {
+                totals.see(texts, place);
+            }
         }
         for (index, &place) in self.places.iter().enumerate() {
             if let Some((text, _)) = cells.value(record, index) {
-                if let Some(subtotal) = subtotal {
-                    let name = || names.iter().nth(place).unwrap_or_default().to_string();
-                    subtotal.see(text, &guesses[place], || (name(), format!("{}: line {line}", self.source)));
-                }
                 guesses[place].observe(text, spelling);
             }
         }

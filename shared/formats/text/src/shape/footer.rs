@@ -29,6 +29,9 @@ const TOTALS: [&str; 24] = [
     "합계",
 ];
 
+/// The first field of the control record that ends a batch file, in capitals only.
+const TRAILERS: [&str; 5] = ["TRL", "TRLR", "TLR", "TRAILER", "TRAIL"];
+
 /// How a note under a table starts, in any letter case.
 const NOTES: [&str; 16] = [
     "source:",
@@ -121,7 +124,7 @@ fn may_start_total(first: u8) -> bool {
 }
 
 #[inline]
-pub(crate) fn is_total_label(text: &str) -> bool {
+pub(super) fn is_total_label(text: &str) -> bool {
     // Every row is asked, so most are told by their first byte.
     if !text.bytes().next().is_some_and(may_start_total) {
         return false;
@@ -162,6 +165,11 @@ impl Footer {
         }
         if cells.clone().nth(1).is_none() || label.starts_with(|c: char| c.is_ascii_digit()) {
             return false;
+        }
+        if column == 0 && TRAILERS.contains(&label.trim_ascii_end()) {
+            let is_count = |text: &str| text.trim_ascii().parse::<u64>().is_ok();
+            return filled.clone().any(|(_, text)| is_count(text))
+                && filled.all(|(_, text)| Class::of(text) != Class::Word);
         }
         if filled.clone().next().is_none() && column == 0 && is_note(label) {
             return true;

@@ -5,7 +5,6 @@ mod footer;
 mod heading;
 mod totals;
 
-pub(crate) use footer::is_total_label;
 pub use footer::{Footer, is_footer_line};
 pub use heading::{OUTLINE_ROWS, Outline, check_header, find_header, value_columns};
 pub use totals::Totals;
