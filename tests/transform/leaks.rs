@@ -307,6 +307,7 @@ fn a_masked_partition_does_not_stay_in_the_file_column() {
     let job = |stages: &str| format!("cdm-read in/ --file-column f | {stages} | cdm-write -");
     for stages in [
         "cdm-convert --mask phone=0,0",
+        "cdm-map --drop phone",
         "cdm-map --rename phone=p --rename f=g | cdm-convert --expr 'p=md5(value)'",
         "cdm-encrypt --field phone --key-file <(printf %064d 7)",
     ] {
@@ -319,4 +320,9 @@ fn a_masked_partition_does_not_stay_in_the_file_column() {
     ] {
         assert_eq!(sandbox.ok(&job(stages)), format!("id,phone,f\n{row}\n"));
     }
+    assert_eq!(sandbox.ok(&job("cdm-map --drop phone,f")), "id\n1\n");
+    assert_eq!(
+        sandbox.ok(&job("cdm-convert --expr f=value | cdm-map --drop phone")),
+        "id,f\n1,phone=x1/a.csv\n"
+    );
 }

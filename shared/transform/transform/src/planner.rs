@@ -92,7 +92,7 @@ pub struct Planner<'a> {
     spellings: Spellings,
     /// The columns that a step has hidden by name.
     hidden_names: HashSet<String>,
-    /// A column that a conversion has hidden, and whose value is also a folder in the file's path.
+    /// A column that is hidden or dropped, and whose value is also a folder in the file's path.
     hidden_folder: Option<String>,
 }
 
@@ -353,6 +353,11 @@ impl<'a> Planner<'a> {
     /// For columns that are about to be dropped: the records of an open table lose their other spellings too.
     pub fn drop_other_spellings(&mut self, dropped: &[usize]) {
         self.hide_by_name(dropped);
+        for column in dropped.iter().map(|&at| &self.table.columns[at]) {
+            if column.path == Some(PathPart::Folder) {
+                self.hidden_folder = Some(column.name.clone());
+            }
+        }
         if !self.table.open {
             return;
         }
