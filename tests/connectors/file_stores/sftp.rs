@@ -122,3 +122,17 @@ fn a_rewrite_within_one_second_is_seen_though_the_servers_clock_is_behind() {
         done"#);
     assert_eq!(store.read("out/a"), "2");
 }
+
+#[test]
+fn a_copy_that_was_made_within_its_files_second_is_compared_by_content_ever_after() {
+    let Some(store) = targets::sftp() else { return };
+    // The stream is made to say what it says of a file that is read within the second of its last change.
+    let read = store.ok(r#"mkdir "$DISK/in"; put() { printf $1 >"$DISK/in/a"; touch -d @1000000007 "$DISK/in/a"; }
+        for to in out/ "$AT/out/$Q"; do
+          sync() { cdm-read "$AT/in/$Q" --format binary --skip-existing "$to" | cdm-write "$to" | grep -o '"read":.'; }
+          put 1; cdm-read "$AT/in/$Q" --format binary | sed 's/"mtime":/"fresh":true,&/' | cdm-write "$to" >receipt
+          sync; put 2; sync; sync
+        done | tr -dc 0-9"#);
+    assert_eq!(read, "010010");
+    assert_eq!(store.ok(r#"cat out/a "$DISK/out/a"; stat -c %Y "$DISK/out/a""#), "221000000007\n");
+}

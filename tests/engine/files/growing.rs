@@ -148,3 +148,14 @@ fn an_old_total_does_not_become_a_record() {
     sandbox.fails(&format!(r"printf 'c,4\nTotal,7\n' >>in/a.csv; {job}"), 1, "grown past the total");
     assert_eq!(sandbox.ok(&load(r#"--skip-footer 0 | cdm-filter 'k != "Total"'"#)), "a,1 b,2 c,4\n");
 }
+
+#[test]
+fn a_delivered_file_is_known_inside_an_archive() {
+    let (sandbox, job) = (Sandbox::new(), load(""));
+    assert_eq!(sandbox.write("in/a.csv", "v\n1\n").write("in/b.csv", "v\n2\n").ok(&job), "1 2\n");
+    sandbox.write("in/b.csv", "v\n3\n33\n").write("in/c.csv", "v\n1\n");
+    assert_eq!(sandbox.ok(&format!("tar czf in/old.tgz in/?.csv --remove-files; {job}")), "1 1 2 3 33\n");
+    sandbox.write("a.csv", "v\n1\n4\n").ok("tar cf in/grown.tar a.csv");
+    sandbox.fails(&job, 1, "unpack it");
+    assert_eq!(sandbox.ok(&format!("tar xf in/grown.tar -C in; rm in/grown.tar; {job}")), "1 1 2 3 33 4\n");
+}

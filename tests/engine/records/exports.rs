@@ -238,18 +238,30 @@ fn a_refreshed_copy_reads_as_its_source_does() {
             "cdm-read {source} | cdm-write o/ --file-prefix t --mode replace {flags}; {copy}; {copy}"
         ));
         assert_eq!(sandbox.ok("cdm-read m/ --plain"), sandbox.ok("cdm-read o/ --plain"), "{source} {flags}");
+        sandbox.ok("diff -r o m");
     };
     for (source, flags) in [
-        ("people.csv", "--max-file-size 16"),
-        ("people.csv", ""),
-        ("people.csv", "--max-file-size 16"),
+        ("people.csv", "--max-file-size 16 --md5"),
+        ("people.csv", "--md5"),
+        ("people.csv", "--max-file-size 16 --md5"),
         ("people.csv", "--partition-by city --replace-scope all"),
     ] {
         refresh(source, flags);
     }
-    assert_eq!(sandbox.ok("cdm-read m/t-part00001.csv --plain"), "{\"id\":2,\"city\":\"Lima\"}\n");
-    sandbox.ok("cdm-read m/ --format binary | cdm-write again/; diff -r -x .cdm-commit m again");
-    assert_eq!(sandbox.ok("cdm-read again/ --plain"), sandbox.ok("cdm-read o/ --plain"));
+}
+
+#[test]
+fn a_copy_removes_only_the_parts_that_its_source_has_replaced() {
+    let sandbox = with_people();
+    let copy = "cdm-read o/ --format binary --skip-existing m/ | cdm-write m/";
+    sandbox.ok(&format!(
+        "cdm-read people.csv | cdm-write o/ --max-file-size 1; {copy}; echo mine >m/people-part00007.csv
+        cdm-read people.csv | cdm-write o/ --mode replace"
+    ));
+    assert!(sandbox.ok(&format!("{copy} --dry-run 2>&1")).contains("remove m/people-part00002.csv"));
+    assert!(sandbox.exists("m/people-part00002.csv"));
+    sandbox.ok(copy);
+    assert_eq!(sandbox.ok("cat m/*"), format!("{PEOPLE}mine\n"));
 }
 
 #[test]
@@ -273,6 +285,7 @@ fn a_job_does_not_read_its_own_output_again() {
         ("in", "in/out/ --mode replace", "out/**"),
         ("in/", "in/ --mode replace", "in-*part*"),
         ("in/ --format binary", "in/out/", "out/**"),
+        ("in/*.csv", "in/all.csv", "all.csv"),
     ] {
         let sandbox = Sandbox::new();
         sandbox.write("in/people.csv", PEOPLE).ok(&format!("cdm-read {read} | cdm-write {write}"));
@@ -281,7 +294,20 @@ fn a_job_does_not_read_its_own_output_again() {
         sandbox.ok(&format!("cdm-read {read} {remedy} | cdm-write {write}"));
         assert_eq!(sandbox.ok(rows), "8\n", "{write}");
     }
+    for stages in [
+        "--format binary | cdm-read stream: | cdm-write in/all.csv",
+        "| cdm-write stream:all.csv | cdm-write in/",
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write("in/people.csv", PEOPLE).ok(&format!("cdm-read in/ {stages}"));
+        let refusal = sandbox.run(&format!("cdm-read in/ {stages}")).stderr;
+        assert!(refusal.contains("--exclude 'all.csv'"), "{refusal}");
+        assert_eq!(sandbox.read("in/all.csv"), PEOPLE);
+        sandbox.ok(&format!("cdm-read in/ --exclude all.csv {stages}"));
+    }
     let sandbox = with_people();
+    sandbox.write("all.csv", "id,city\n9,Rome\n").ok("cdm-read all.csv people.csv | cdm-write all.csv");
+    assert_eq!(sandbox.read("all.csv").lines().count(), 5);
     sandbox.ok("cdm-read people.csv | cdm-write o/; cdm-read o/ | cdm-write o/ --mode replace
         cdm-read o/ people.csv --as-table people | cdm-write o/ --mode replace; cdm-read people.csv | cdm-write people.csv");
     assert_eq!(sandbox.ok("cdm-read o/ --table people --plain | wc -l"), "6\n");

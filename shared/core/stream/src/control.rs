@@ -214,6 +214,9 @@ pub struct FileHead {
     /// RFC 3339. The content was written no later than this, whatever `mtime` was set to.
     #[serde(default, skip_serializing_if = "is_default")]
     pub changed: Option<String>,
+    /// It was read so soon after its last change that a later one may have the same whole second.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fresh: bool,
     /// The permissions of a file that not everybody may read.
     #[serde(default, skip_serializing_if = "is_default")]
     pub mode: Option<u32>,

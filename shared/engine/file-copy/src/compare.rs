@@ -74,6 +74,9 @@ impl Compare {
             Mtimes::Metadata => (copy.original_mtime, stored_step(copy.original_mtime)),
             Mtimes::Lost => (None, store.mtime_step),
         };
+        if kept.is_some() && kept == doubtful_time(mtime, store) {
+            return Verdict::Unsure;
+        }
         // That a copy is newer proves nothing: the source may have been replaced by an older file.
         let Some(kept) = kept else { return Verdict::Unsure };
         if kept.duration_since(mtime).unwrap_or_else(|earlier| earlier.duration()) >= step {
@@ -90,6 +93,20 @@ impl Compare {
         };
         if is_uncertain && self.is_default { Verdict::Unsure } else { Verdict::Same }
     }
+}
+
+/// The time for the copy of a file that may yet change within the second of its `mtime`. It is as near as the
+/// store allows, and never passes for the source's. `None` where both sides would show such a change.
+pub(super) fn doubtful_time(mtime: SystemTime, store: &Capabilities) -> Option<SystemTime> {
+    let second = whole_second(mtime)?;
+    if store.mtimes == Mtimes::Kept && store.mtime_step >= SECOND {
+        return second.checked_sub(SECOND);
+    }
+    mtime.checked_add(Duration::from_millis(1)).filter(|_| second == mtime)
+}
+
+pub(super) fn whole_second(time: SystemTime) -> Option<SystemTime> {
+    UNIX_EPOCH.checked_add(Duration::from_secs(time.duration_since(UNIX_EPOCH).ok()?.as_secs()))
 }
 
 /// The precision that a time seems to have been kept with.

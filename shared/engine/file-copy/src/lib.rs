@@ -15,8 +15,8 @@ pub mod sidecar;
 mod uploader;
 
 pub use choose::{
-    Choice, ChooseArgs, Chosen, FileReader, Files, Fingerprint, History, Parsing, Selection, follow_renames,
-    lake, time,
+    Choice, ChooseArgs, Chosen, FileReader, Files, Fingerprint, History, Parsed, Parsing, Selection,
+    follow_renames, lake, parsed_before, time,
 };
 pub use copy::{BinarySource, CopyArgs, CopySink, ListSource, release};
 pub use place::Place;

@@ -4,9 +4,8 @@
 //! `cdm-read` only reads it, and sends the entries that should change down the stream; `cdm-write` sees to
 //! it that runs from one state take turns; `cdm-mark done` saves the entries.
 
-mod deleted;
 mod file;
-mod overwrite;
+mod only_copies;
 mod save;
 mod side_files;
 mod tracked;
@@ -19,8 +18,8 @@ use cdm_stream::{Receipt, Shard, State, StateBasis, folders};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-pub use deleted::{holds_only_copies, note_only_copies};
-pub(crate) use overwrite::check_overwrite;
+pub(crate) use only_copies::check_overwrite;
+pub use only_copies::{holds_only_copies, note_only_copies, only_copy_refusal};
 pub use save::save;
 use side_files::SideFiles;
 pub(crate) use tracked::announce;

@@ -15,8 +15,7 @@ use crate::compare::{self, Compare, Original, Verdict};
 /// Asking for so few files by name is cheaper than listing a target that may be huge.
 const FEW: u64 = 32;
 
-/// This flag lets a file's second pass before reading it, so its own copies are safe from a rewrite in that
-/// second. Another job's may not be, so a file that changed this recently is compared by content.
+/// For this long, a file whose time may hide a change is compared by content.
 const RECENT: Duration = Duration::from_secs(15 * 60);
 
 /// A file of the target, in 32 bytes.
@@ -93,7 +92,8 @@ impl Existing {
         let (size, mtime, changed) = (file.size(), file.mtime(), file.changed());
         let is_recent =
             changed.or(mtime).is_some_and(|time| time.elapsed().ok().is_none_or(|age| age < RECENT));
-        let source = Original { size, mtime, changed, may_share_a_second: is_recent };
+        let source =
+            Original { size, mtime, changed, may_share_a_second: is_recent && file.may_hide_a_change() };
         match compare.judge(source, &copy, &store) {
             Verdict::Unsure => compare::has_content(&self.place, &path, &copy, &file.md5()?),
             verdict => Ok(verdict == Verdict::Same),

@@ -125,7 +125,7 @@ impl<'a> Gather<'a> {
         let exists = root.place.capabilities().list
             && walk.run(|entry| match commits.list(&root.place, &root.directory, &entry) {
                 Listed::Keep => visit(entry),
-                Listed::Hide | Listed::Outdated | Listed::Replaced => Ok(()),
+                Listed::Hide | Listed::Replaced => Ok(()),
             })?;
         commits.replaced(&root.place, &root.directory)?.into_iter().try_for_each(visit)?;
         self.tables = tables;

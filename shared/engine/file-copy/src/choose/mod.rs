@@ -11,6 +11,7 @@ mod files;
 mod gather;
 mod history;
 pub mod lake;
+mod loose;
 mod pattern;
 mod root;
 mod rotation;
@@ -36,6 +37,7 @@ pub use self::chosen::{Chosen, FileReader};
 pub use self::delivered::Fingerprint;
 pub use self::files::{Choice, Files};
 pub use self::history::History;
+pub use self::loose::{Parsed, parsed_before};
 pub use self::rotation::follow_renames;
 pub use self::rules::time;
 
@@ -232,7 +234,6 @@ impl Selection {
         }
         let sources = roots.iter().map(|root| (&root.place, root.directory.as_str()));
         let mut commits = Commits::new(sources, self.workers)?;
-        commits.hides_outdated = self.parsing.is_some();
         let has_listed = roots.iter().any(|root| !matches!(root.shape, Shape::File(_)));
         let mut listings = 0;
         let (sorter, bytes, tables, archives) = loop {

@@ -1,5 +1,8 @@
 //! What one source location turns out to be.
 
+use std::sync::OnceLock;
+use std::time::SystemTime;
+
 use cdm_base::{Result, usage};
 use cdm_files::{Entry, EntryKind, path};
 use percent_encoding::percent_decode_str;
@@ -19,13 +22,20 @@ pub(super) struct Root {
     /// What the names of its files are relative to.
     pub directory: String,
     pub shape: Shape,
+    server_time: OnceLock<Option<SystemTime>>,
 }
 
 impl Root {
     pub fn find(place: &Place) -> Result<Self> {
         let full = place.location.path.as_str();
-        let root =
-            |directory: &str, shape| Ok(Self { place: place.clone(), directory: directory.into(), shape });
+        let root = |directory: &str, shape| {
+            Ok(Self {
+                place: place.clone(),
+                directory: directory.into(),
+                shape,
+                server_time: OnceLock::new(),
+            })
+        };
         // A name that really has a star in it wins over the pattern.
         let is_plain_directory = place.location.names_directory() && !full.contains('*');
         match if is_plain_directory { None } else { place.stat(full)? } {
@@ -51,6 +61,14 @@ impl Root {
             }
             _ => root(&path::as_directory(full), Shape::Directory),
         }
+    }
+
+    /// A time that the server's own clock has reached: that of the directory.
+    pub fn server_time(&self) -> Option<SystemTime> {
+        let is_known = self.place.capabilities().list;
+        *self
+            .server_time
+            .get_or_init(|| is_known.then(|| self.place.store.stat(&self.directory))?.ok()??.mtime)
     }
 
     pub fn path_of(&self, name: &str) -> String {

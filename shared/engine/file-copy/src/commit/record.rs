@@ -1,14 +1,14 @@
 //! The commit record: a directory's hidden account of its files, and of a commit that is under way there.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use cdm_base::retry::retry;
 use cdm_base::{Context, Result, fail};
 use cdm_files::{path, temporary};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::Place;
-use crate::parts::{PartName, split_folder};
 
 /// Hive, Spark and pyarrow skip such a name.
 pub const NAME: &str = ".cdm-commit";
@@ -34,12 +34,9 @@ pub struct Record {
     /// Files that a failed commit may have overwritten, and of which it could keep no copy.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub(super) damaged: BTreeSet<String>,
-    /// Digests of the names that commits have removed, oldest first. A copy never deletes, and so may still have them.
+    /// Digests of the names that commits have removed, oldest first. By these a copy knows its outdated parts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     removed: Vec<String>,
-    /// In a copy: the parts that its source has replaced, with their sizes. Readers of records pass over them.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub(crate) outdated: BTreeMap<String, Option<u64>>,
     #[serde(default, skip_serializing_if = "Unfinished::is_empty")]
     pub(super) unfinished: Unfinished,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -108,8 +105,8 @@ impl Decision {
 
 impl Default for Record {
     fn default() -> Self {
-        let (commit, tables, damaged, removed, outdated, unfinished) = Default::default();
-        Self { version: VERSION, commit, tables, damaged, removed, outdated, unfinished, next: None }
+        let (commit, tables, damaged, removed, unfinished) = Default::default();
+        Self { version: VERSION, commit, tables, damaged, removed, unfinished, next: None }
     }
 }
 
@@ -192,11 +189,7 @@ impl Record {
     }
 
     pub(super) fn says_nothing(&self) -> bool {
-        self.tables.is_empty()
-            && self.damaged.is_empty()
-            && self.outdated.is_empty()
-            && self.unfinished.is_empty()
-            && self.next.is_none()
+        self.tables.is_empty() && self.damaged.is_empty() && self.unfinished.is_empty() && self.next.is_none()
     }
 
     pub(super) fn forget(&mut self, is_gone: impl Fn(&str) -> bool) {
@@ -206,7 +199,6 @@ impl Record {
         }
         self.tables.retain(|described| !described.writes.is_empty());
         self.damaged.retain(|name| !is_gone(name));
-        self.outdated.retain(|name, _| !is_gone(name));
     }
 
     /// Adds to the files that commits have removed, and takes out the names that are in use again.
@@ -220,23 +212,14 @@ impl Record {
         self.removed.drain(..self.removed.len().saturating_sub(MOST_REMOVED));
     }
 
-    /// The files in the record of an earlier copy that commits here have since replaced by others. Those of
-    /// another prefix or partition are only gone, and the copy may be their archive.
-    pub(crate) fn replaced_in(&self, copy: &Self) -> Vec<String> {
-        let mut current: HashMap<&str, (HashSet<&str>, HashSet<Vec<&str>>)> = HashMap::new();
-        for (prefix, folder) in self.files().filter_map(|(name, ..)| series(name)) {
-            let (folders, layouts) = current.entry(prefix).or_default();
-            folders.insert(folder);
-            layouts.insert(partition_columns(folder));
-        }
-        let has_successor = |(prefix, folder)| {
-            current.get(prefix).is_some_and(|(folders, layouts): &(HashSet<&str>, HashSet<Vec<&str>>)| {
-                folders.contains(folder) || !layouts.contains(&partition_columns(folder))
-            })
-        };
+    pub(crate) fn has_removed_files(&self) -> bool {
+        !self.removed.is_empty()
+    }
+
+    /// The files in the record of an earlier copy that commits here have since removed.
+    pub(crate) fn removed_from<'a>(&self, copy: &'a Self) -> Vec<&'a str> {
         let removed: HashSet<&String> = self.removed.iter().collect();
-        let names = copy.files().map(|(name, ..)| name).filter(|name| removed.contains(&digest(name)));
-        names.filter(|name| series(name).is_some_and(has_successor)).map(String::from).collect()
+        copy.files().map(|(name, ..)| name).filter(|name| removed.contains(&digest(name))).collect()
     }
 
     /// Takes in the record that came with copied files. `overwrites` says which of the two is right about
@@ -245,27 +228,16 @@ impl Record {
         let names = |record: &Self| record.files().map(|(name, ..)| name.to_string()).collect::<HashSet<_>>();
         if overwrites {
             let names = names(&copied);
-            self.forget(|name| names.contains(name) || copied.outdated.contains_key(name));
+            self.forget(|name| names.contains(name));
             self.removed = std::mem::take(&mut copied.removed);
         } else {
             let names = names(self);
             copied.forget(|name| names.contains(name));
         }
-        self.outdated.append(&mut copied.outdated);
         self.tables.extend(copied.tables);
         self.damaged.extend(copied.damaged);
         self.commit = copied.commit;
     }
-}
-
-/// A part's prefix and folder.
-fn series(name: &str) -> Option<(&str, &str)> {
-    let (folder, file) = path::split(name);
-    Some((PartName::parse(file)?.prefix, folder))
-}
-
-fn partition_columns(folder: &str) -> Vec<&str> {
-    folder.split('/').filter_map(|level| Some(split_folder(level)?.0)).collect()
 }
 
 /// A name may hold the value of a partition, which should go when the partition does.
@@ -280,6 +252,12 @@ pub(super) fn may_set_aside(place: &Place) -> bool {
 
 /// An account that may use a file may lack the right to read its directory.
 fn read(place: &Place, path: &str) -> Result<Option<Vec<u8>>> {
+    if place.capabilities().flat {
+        match retry(|| place.store.fetch(path)) {
+            Err(error) if !error.is_temporary() => {}
+            fetched => return fetched.with_context(|| place.show(path)),
+        }
+    }
     match place.stat(path) {
         Ok(Some(_)) => place.read_start(path, MAX_BYTES),
         Err(error) if error.is_temporary() => Err(error),

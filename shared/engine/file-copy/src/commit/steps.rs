@@ -84,6 +84,7 @@ impl Commit {
         let needs_record = changes_records || added > 1 && !self.is_one_file_and_its_schema();
         if is_recordable && needs_record && added + removed > 0 && !is_one_step {
             if self.publish_as_one(&after)? {
+                self.restore_copied_commits(&after)?;
                 return self.tidy();
             }
             return self.publish_one_by_one();
@@ -93,6 +94,19 @@ impl Commit {
             if let Some(directory) = &member.directory
                 && !member.is_unrecordable
                 && member.changes_record(after)
+            {
+                directory.save(after)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A record that was copied bore this commit's id while that was under way. Now it can equal its source.
+    fn restore_copied_commits(&self, after: &[Record]) -> Result<()> {
+        for (member, after) in self.members.values().zip(after) {
+            if let Some(directory) = &member.directory
+                && directory.mtime.is_some()
+                && !member.removed.is_empty()
             {
                 directory.save(after)?;
             }

@@ -34,8 +34,6 @@ pub(crate) struct Commits {
     moved: Mutex<HashMap<Key, String>>,
     /// The files that were read, of those whose store would not show every change.
     relied_on: Mutex<HashSet<Key>>,
-    /// The files are read for their records. A copy of the files takes the outdated ones too.
-    pub hides_outdated: bool,
 }
 
 struct Watched {
@@ -61,7 +59,6 @@ impl Watched {
 struct Named {
     description: Option<(Arc<serde_json::Value>, String)>,
     is_damaged: bool,
-    outdated_size: Option<Option<u64>>,
     doomed_size: Option<Option<u64>>,
     hidden: Option<String>,
 }
@@ -72,8 +69,6 @@ pub(crate) enum Listed {
     Keep,
     /// It is no part of the last commit.
     Hide,
-    /// A copy has kept it, though its source replaced it. It is read only by name.
-    Outdated,
     /// It comes from [`Commits::replaced`].
     Replaced,
 }
@@ -114,9 +109,6 @@ impl Commits {
             Some(Named { doomed_size: Some(size), .. }) if size.is_none() || *size == entry.size => {
                 Listed::Hide
             }
-            Some(Named { outdated_size: Some(size), .. }) if self.hides_outdated && *size == entry.size => {
-                Listed::Outdated
-            }
             _ => Listed::Keep,
         }
     }
@@ -136,7 +128,7 @@ impl Commits {
     /// For a file that was asked for by name, and is as `found` says: what to read in its place, if anything.
     pub fn resolve(&self, place: &Place, directory: &str, found: Entry) -> Result<Option<Entry>> {
         Ok(match self.list(place, directory, &found) {
-            Listed::Keep | Listed::Outdated => Some(found),
+            Listed::Keep => Some(found),
             Listed::Hide => None,
             Listed::Replaced => {
                 let entry = self.find_replaced(place, &key(place, &format!("{directory}{}", found.name)))?;
@@ -200,9 +192,6 @@ impl Commits {
             }
             for name in &record.damaged {
                 self.named.entry(key(name)).or_default().is_damaged = true;
-            }
-            for (name, size) in &record.outdated {
-                self.named.entry(key(name)).or_default().outdated_size = Some(*size);
             }
             for (name, size) in &record.unfinished.remove {
                 self.named.entry(key(name)).or_default().doomed_size = Some(*size);

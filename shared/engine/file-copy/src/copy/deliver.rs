@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use cdm_base::retry::retry;
 use cdm_base::workers::lock;
-use cdm_base::{Error, Mode, Result, fail};
+use cdm_base::{Error, Mode, ReplaceScope, Result, fail};
 use cdm_files::{Entry, EntryKind, Headers, NewFile, Publish, path};
 use cdm_stage::messages;
 use cdm_stream::{Eof, Reject};
@@ -27,6 +27,8 @@ pub(super) struct Incoming {
     /// An earlier run has kept the bytes before this offset.
     pub from: u64,
     pub mtime: Option<SystemTime>,
+    /// The time that its copy gets.
+    pub stamp: Option<SystemTime>,
     pub changed: Option<SystemTime>,
     pub mode: Option<u32>,
     pub headers: Box<Headers>,
@@ -68,6 +70,7 @@ pub(super) struct Copier {
     pub uploader: Uploader,
     pub root: String,
     pub mode: Mode,
+    pub scope: Option<ReplaceScope>,
     pub is_dry_run: bool,
     /// Hashes of the names that this run has used.
     pub names: Mutex<HashSet<u64>>,
@@ -88,6 +91,10 @@ impl Copier {
             names.extend(wanted.iter().flatten());
         }
         is_free
+    }
+
+    pub fn has_claimed(&self, name: &str) -> bool {
+        lock(&self.names).contains(&xxh3_64(name.as_bytes()))
     }
 
     /// For a file that is in memory, and so can be sent again after a dropped connection.
@@ -261,7 +268,7 @@ impl Copier {
     }
 
     fn new_file<'a>(&'a self, file: &'a Incoming) -> Result<NewFile<'a>> {
-        let Incoming { size, mtime, mode, .. } = *file;
+        let Incoming { size, stamp: mtime, mode, .. } = *file;
         Ok(NewFile {
             size,
             mtime,
@@ -339,11 +346,7 @@ impl Copier {
             verdict => verdict,
         };
         if !self.is_unchanged(file, verdict, earlier, content)? {
-            fail!(
-                "refusing to replace {}: it may hold the only copy of an earlier delivery, whose files cdm-mark \
-                 has deleted; use --mode append, or --mode replace if each delivery is a full snapshot",
-                self.show(&file.name)
-            );
+            return Err(cdm_commit::state::only_copy_refusal(&self.show(&file.name)));
         }
         Ok(())
     }

@@ -3,13 +3,13 @@
 use std::collections::{BTreeSet, HashSet};
 use std::time::SystemTime;
 
-use cdm_base::units::count;
 use cdm_base::{Error, Mode, Result, workers};
 use cdm_commit::{Prepared, Replaced};
 use cdm_files::{Entry, EntryKind, path};
-use cdm_stage::{commits, messages};
+use cdm_stage::commits;
 
 use super::deliver::Copier;
+use super::refresh;
 use crate::Finished;
 use crate::commit::record::Record;
 use crate::parts::PartName;
@@ -21,6 +21,8 @@ pub(super) struct Held {
     pub records: Vec<(String, Record, Option<SystemTime>)>,
     /// The files that an earlier stage made of records, and how many each holds.
     pub made_of_records: Vec<(String, u64)>,
+    /// The files that go because their source has removed them, as messages show them.
+    pub outdated: Vec<String>,
 }
 
 impl Held {
@@ -72,20 +74,16 @@ impl Held {
             prepared.replaced = Some(Replaced::Part(copier.show(&old.name)));
             commit.remove(root, copier.path(&old.name), old.size);
         }
-        for (directory, mut record, mtime) in self.records.drain(..) {
+        for (directory, record, mtime) in self.records.drain(..) {
             let directory = copier.path(&directory);
-            let earlier = commit.record(&directory).filter(|_| overwrites);
-            let removed = earlier.map_or(Vec::new(), |earlier| record.replaced_in(earlier));
-            let look = |name: String| {
-                Ok(uploader.place().stat(&format!("{directory}{name}"))?.map(|entry| (name, entry.size)))
+            let outdated = match commit.record(&directory) {
+                Some(earlier) => refresh::outdated(copier, &directory, &record, earlier)?,
+                None if copier.is_dry_run => refresh::foresee(copier, &directory, &record)?,
+                None => Vec::new(),
             };
-            record.outdated.extend(workers::map(uploader.workers(), removed, look)?.into_iter().flatten());
-            if !record.outdated.is_empty() {
-                messages::warn(format_args!(
-                    "{} keeps {} that the source has replaced; cdm-read passes over such files, and other programs do not",
-                    uploader.place().show(&directory),
-                    count(record.outdated.len() as u64, "file")
-                ));
+            for (path, size) in outdated {
+                self.outdated.push(uploader.place().show(&path));
+                commit.remove(&directory, path, size);
             }
             commit.adopt(&directory, record, mtime, overwrites);
         }

@@ -5,6 +5,7 @@ mod held;
 mod kept;
 mod list;
 mod marks;
+mod refresh;
 mod sink;
 mod source;
 mod threads;

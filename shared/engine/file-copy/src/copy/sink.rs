@@ -6,10 +6,10 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use cdm_base::units::count;
-use cdm_base::{Mode, Result, fail, interrupt, usage};
+use cdm_base::{Mode, ReplaceScope, Result, fail, interrupt, usage};
 use cdm_files::{path, temporary};
 use cdm_stream::{Checkpoint, Eof, FileHead, Item, Shard};
 use chrono::DateTime;
@@ -20,11 +20,12 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::deliver::{Copier, Incoming, Outcome, Piece, reject};
 use super::held::Held;
 use super::kept::Kept;
+use super::refresh;
 use super::threads::Threads;
 use super::turn::Turn;
 use crate::Uploader;
 use crate::commit::record::{self, Record};
-use crate::compare::{Aspect, Compare};
+use crate::compare::{self, Aspect, Compare};
 use crate::parts::PartName;
 use crate::sidecar;
 use crate::uploader::Content;
@@ -65,6 +66,7 @@ enum Body {
 pub struct CopySink {
     uploader: Uploader,
     mode: Mode,
+    scope: Option<ReplaceScope>,
     compare: Compare,
     is_dry_run: bool,
     workers: usize,
@@ -103,8 +105,13 @@ struct DryRun {
 }
 
 impl CopySink {
-    /// Writes to the uploader's location. Claims `--mode`, `--parallel` and `--compare`.
-    pub fn new(uploader: Uploader, args: &CopyArgs, request: WriteRequest<'_>) -> Result<Self> {
+    /// Writes to the uploader's location. Claims `--mode`, `--parallel`, `--compare` and `--replace-scope`.
+    pub fn new(
+        uploader: Uploader,
+        args: &CopyArgs,
+        scope: Option<ReplaceScope>,
+        request: WriteRequest<'_>,
+    ) -> Result<Self> {
         let mode = request.args.mode.unwrap_or(Mode::Replace);
         if mode.updates() {
             usage!(
@@ -121,12 +128,16 @@ impl CopySink {
             );
         }
         request.given.accept(&["mode", "parallel", "compare"]);
+        if matches!(mode, Mode::Replace | Mode::Skip) {
+            request.given.accept(&["replace-scope"]);
+        }
         let overwrites_unasked = matches!(request.args.mode, None | Some(Mode::Skip));
         Ok(Self {
             has_only_copies: overwrites_unasked && state::holds_only_copies(&target_of(&uploader)),
             workers: uploader.place().workers(request.args.parallel)?,
             uploader,
             mode,
+            scope,
             compare: Compare::new(&args.compare),
             is_dry_run: request.args.dry_run,
             shard: request.job.begin.shard,
@@ -177,6 +188,7 @@ impl CopySink {
                     uploader: self.uploader.clone(),
                     root,
                     mode,
+                    scope: self.scope,
                     is_dry_run,
                     names,
                     published,
@@ -235,7 +247,10 @@ impl CopySink {
             (_, Ok(mtime)) => {
                 // Only the end of the stream shows that a named file is the only one.
                 let hold = head.hold || threads.only_name.is_some();
-                let mtime = mtime.map(Into::into);
+                let mtime: Option<SystemTime> = mtime.map(Into::into);
+                let store = threads.copier.uploader.place().capabilities();
+                let doubtful =
+                    mtime.filter(|_| head.fresh).and_then(|time| compare::doubtful_time(time, &store));
                 let changed = head.changed.and_then(|time| DateTime::parse_from_rfc3339(&time).ok());
                 let compare = compare.map(|compare| Compare { md5: compare.md5 || head.tracked, ..compare });
                 Body::Gathering(
@@ -244,6 +259,7 @@ impl CopySink {
                         size: head.size,
                         from: head.from,
                         mtime,
+                        stamp: doubtful.or(mtime),
                         changed: changed.map(Into::into),
                         mode: head.mode,
                         headers: head.headers,
@@ -320,7 +336,9 @@ impl CopySink {
                     &mut self.prepared.written
                 };
                 *count += eof.weight();
-                self.held.records.push((path::split(&file.name).0.into(), record, file.mtime));
+                let (directory, copier) = (path::split(&file.name).0, &self.threads()?.copier);
+                refresh::foresee(copier, &copier.path(directory), &record)?;
+                self.held.records.push((directory.into(), record, file.stamp));
                 return Ok(());
             }
             Body::Gathering(file, data) => {
@@ -487,7 +505,11 @@ impl Sink for CopySink {
         if let Some(Threads { copier, only_name, .. }) = &self.threads {
             self.held.hand_over(copier, only_name.is_some(), &mut self.prepared)?;
         }
-        if let Some(Replaced::Part(name)) = &self.prepared.replaced
+        let removed = match &self.prepared.replaced {
+            Some(Replaced::Part(name)) => Some(name),
+            _ => self.held.outdated.first(),
+        };
+        if let Some(name) = removed
             && self.is_untrusted
         {
             fail!(
@@ -502,6 +524,10 @@ impl Sink for CopySink {
             Some(threads) => threads.copier.turn.commit().run()?,
             None => self.uploader.close()?,
         }
+        if !self.held.outdated.is_empty() {
+            let files = count(self.held.outdated.len() as u64, "file");
+            cdm_stage::messages::note(format_args!("removed {files} that the source has replaced"));
+        }
         if let Some(shelf) = self.shelf.clone() {
             super::release(shelf, self.uploader.place()).unwrap_or_else(cdm_stage::messages::warn);
         }
@@ -514,6 +540,7 @@ impl Sink for CopySink {
         if files > lines.len() as u64 {
             lines.push(format!("and {} more", files - lines.len() as u64));
         }
+        lines.extend(self.held.outdated.iter().map(|name| format!("remove {name}")));
         let (files, bytes, target) = (count(files, "file"), count(bytes, "byte"), self.target());
         lines.push(format!(
             "would write {files} ({bytes}) to {target}, replacing {replaced} and skipping {skipped}"

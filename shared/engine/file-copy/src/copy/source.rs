@@ -203,6 +203,7 @@ impl Task {
         if from > 0 {
             file.verify()?;
         }
+        let fresh = file.settle_for_copy()?;
         let mut reader = file.open_at(from)?;
         let mtime = file.mtime().and_then(super::rfc3339);
         let mut items = vec![Item::File(FileHead {
@@ -212,6 +213,7 @@ impl Task {
             from,
             mtime,
             changed: file.changed().and_then(super::rfc3339),
+            fresh,
             mode: file.mode(),
             tracked: file.is_tracked(),
             headers: Box::new(reader.headers().clone()),

@@ -10,6 +10,7 @@ use cdm_stream::Reject;
 
 use super::content::{Content, Input};
 use super::parser::{Group, Parser};
+use super::repacked;
 use super::tables::Watch;
 use crate::{layout, meta};
 
@@ -156,7 +157,11 @@ impl Entries<'_, '_> {
         }
         self.taken += 1;
         let group = self.parser.group_of(input, Some(self.group));
-        self.parser.read(input, &group, Content::Borrowed(content))
+        let Some(mut start) = repacked::start_if_new(input, &self.parser.parsed_before, content)? else {
+            messages::note(format_args!("left out {} as already delivered", input.shown));
+            return Ok(());
+        };
+        self.parser.read(input, &group, Content::Borrowed(&mut start.by_ref().chain(content)))
     }
 }
 

@@ -11,6 +11,7 @@ mod offsets;
 mod parser;
 mod part;
 pub mod probe;
+mod repacked;
 mod replay;
 mod resume;
 mod stdin_file;

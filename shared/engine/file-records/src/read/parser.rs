@@ -16,6 +16,7 @@ use super::{Settings, archive, described};
 use crate::layout::{self, PartName};
 use crate::meta::{self, Meta};
 use cdm_clock::Clock;
+use cdm_file_copy::Parsed;
 use cdm_file_copy::commit::record;
 use cdm_source::Recast;
 
@@ -50,6 +51,8 @@ pub struct Parser<'a> {
     has_tables: bool,
     /// An entry, a sheet or a table was passed over since this was last cleared.
     pub has_left_out: bool,
+    /// Under `--state`, the files that an archive may bring again, by the last part of their names.
+    pub parsed_before: HashMap<String, Vec<Parsed>>,
 }
 
 impl<'a> Parser<'a> {
@@ -62,6 +65,7 @@ impl<'a> Parser<'a> {
             current: None,
             has_tables: false,
             has_left_out: false,
+            parsed_before: HashMap::new(),
         }
     }
 

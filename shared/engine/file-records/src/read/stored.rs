@@ -60,6 +60,9 @@ pub fn read(
     for state in cdm_file_copy::follow_renames(&mut files, &unpack)? {
         (parser.send)(Item::State(state))?;
     }
+    if let Some(archive) = files.iter().find(|file| flags.compression_of(file.name()).archive().is_some()) {
+        parser.parsed_before = cdm_file_copy::parsed_before(archive)?;
+    }
     let mut tables = into_tables(files, parser)?;
     for (group, files) in &mut tables {
         files

@@ -79,7 +79,7 @@ pub struct RecordWriteArgs {
     #[arg(long, value_name = "COL", value_delimiter = ',')]
     pub partition_by: Vec<String>,
 
-    /// What --mode replace removes under --partition-by: the partitions that the stream holds, or all
+    /// What --mode replace removes under --partition-by, or from the copy of an export: the partitions that the stream holds, or all
     #[arg(long, value_name = "partitions|all")]
     pub replace_scope: Option<ReplaceScope>,
 
@@ -166,6 +166,7 @@ impl Sink for RecordSink {
     }
 
     fn prepare(&mut self, out: &mut Downstream<'_>) -> Result<Prepared> {
+        self.own_output.finish()?;
         self.router.finish(out)?;
         self.commit.prepare(&mut self.router, out)
     }

@@ -76,7 +76,7 @@ fn copy(destination: &str, args: &FileWriteArgs, request: WriteRequest<'_>) -> P
         return Ok(Box::new(StdoutFile::new(request.args.dry_run)));
     }
     let uploader = Uploader::open(&location, &args.uploader, request)?;
-    Ok(Box::new(CopySink::new(uploader, &args.copy, request)?))
+    Ok(Box::new(CopySink::new(uploader, &args.copy, args.records.replace_scope, request)?))
 }
 
 impl Sink for FileTarget {

@@ -1,6 +1,7 @@
 //! One chosen file.
 
 mod reader;
+mod settling;
 
 use std::io::{self, BufReader, Read, Seek};
 use std::sync::{Arc, OnceLock};
@@ -17,7 +18,6 @@ pub use self::reader::FileReader;
 use super::delivered::{Delivered, Fingerprint};
 use super::history::History;
 use super::root::{Root, Shape};
-use super::sorter::to_nanos;
 use crate::commit::{Commits, record};
 use crate::parts::PartName;
 use crate::{Place, md5};
@@ -25,13 +25,6 @@ use crate::{Place, md5};
 const LARGEST_BLOCK: usize = 512 << 10;
 /// A file up to this size is read in one go, and can be read again.
 const SMALL: u64 = 256 << 10;
-/// The clock that stamps local files ticks no finer than this.
-const SHORTEST_SETTLING: Duration = Duration::from_millis(10);
-/// The longest wait for a file's clock to tick. With a coarser clock, the content is compared instead.
-const LONGEST_SETTLING: Duration = Duration::from_secs(2);
-/// How far a server's clock is taken to be off at most. FTP servers often give their local time.
-const CLOCK_SKEW: Duration = Duration::from_secs(15 * 3600);
-const MINUTE: Duration = Duration::from_secs(60);
 
 /// A buffer that takes a small file whole, with room to notice that it has grown.
 pub(crate) fn block_size(size: Option<u64>) -> usize {
@@ -124,16 +117,6 @@ impl Chosen {
         self.entry.mtime
     }
 
-    /// Its content was written no later than this, whatever its time was set to.
-    pub fn changed(&self) -> Option<SystemTime> {
-        self.entry.changed.or_else(|| {
-            let (mtime, step) = (self.mtime()?, self.place().capabilities().mtime_step);
-            // Some servers show no seconds.
-            let is_whole_minute = to_nanos(mtime) % MINUTE.as_nanos() as i128 == 0;
-            mtime.checked_add(if is_whole_minute && self.entry.version.is_none() { MINUTE } else { step })
-        })
-    }
-
     pub fn mode(&self) -> Option<u32> {
         self.entry.mode
     }
@@ -201,28 +184,6 @@ impl Chosen {
         let time = mtime.and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
         let facts = serde_json::to_vec(&(self.key(), size, time.map(|time| time.as_nanos()), version))?;
         Ok(xxhash_rust::xxh3::xxh3_64_with_seed(&facts, before))
-    }
-
-    /// Waits, where it matters, until a further change is sure to show in the file's time.
-    /// Returns whether that is so.
-    fn settle(&self) -> Result<bool> {
-        let step = self.place().capabilities().mtime_step.max(self.reading.compared_step.unwrap_or_default());
-        let step = step.clamp(SHORTEST_SETTLING, LONGEST_SETTLING);
-        let is_compared_by_time = self.reading.compared_step.is_some() && self.entry.version.is_none();
-        let age = match self.mtime().map(|mtime| mtime.elapsed()) {
-            // By a clock that is behind, a file seems older than it is.
-            Some(Ok(age)) if is_compared_by_time && age < CLOCK_SKEW => {
-                age.min(self.reading.listed.elapsed())
-            }
-            Some(Ok(age)) => age,
-            Some(Err(ahead)) if ahead.duration() < CLOCK_SKEW => self.reading.listed.elapsed(),
-            _ => Duration::MAX,
-        };
-        let can_tell_anyway = self.entry.version.is_some() || self.size().is_some_and(|size| size <= SMALL);
-        if age < step && self.reading.compared_step.is_none() && can_tell_anyway {
-            return Ok(self.entry.version.is_some());
-        }
-        interrupt::sleep(step.saturating_sub(age)).map(|()| true)
     }
 
     /// Checks the file against its sidecar, if it must have one, by reading it through. For a caller
