@@ -22,19 +22,23 @@ fn open() -> Option<File> {
     File::options().read(true).append(true).open(std::env::var_os(VARIABLE)?).ok()
 }
 
-fn add(word: &str) -> Result<()> {
+fn add(word: &str, writer: &str) -> Result<()> {
     let Some(mut file) = open() else { return Ok(()) };
-    file.write_all(format!("{word} {}\n", *WRITER).as_bytes()).context(WRITE_FAILED)
+    file.write_all(format!("{word} {writer}\n").as_bytes()).context(WRITE_FAILED)
+}
+
+fn add_write(repeat_is_harmless: bool, writer: &str) -> Result<()> {
+    add(if repeat_is_harmless { "harmless" } else { "harmful" }, writer)
 }
 
 /// Comes before anything can be committed, so that it also holds for a writer that is killed.
 pub fn note_write(repeat_is_harmless: bool) -> Result<()> {
-    add(if repeat_is_harmless { "harmless" } else { "harmful" })
+    add_write(repeat_is_harmless, &WRITER)
 }
 
 /// The target is as it was.
 pub fn note_undone() -> Result<()> {
-    add("undone")
+    add("undone", &WRITER)
 }
 
 /// Notes the outputs that this run makes its own, and refuses one that the job has just written for other values.
@@ -107,8 +111,7 @@ impl CommitNotes {
 impl Committed {
     /// A job may itself be a command of another.
     pub fn pass_on(&self) -> Result<()> {
-        let Some((is_harmless, mut file)) = self.repeat_is_harmless.zip(open()) else { return Ok(()) };
-        let line = format!("{} {}\n", if is_harmless { "harmless" } else { "harmful" }, uuid::Uuid::now_v7());
-        file.write_all(line.as_bytes()).context(WRITE_FAILED)
+        let Some(is_harmless) = self.repeat_is_harmless else { return Ok(()) };
+        add_write(is_harmless, &uuid::Uuid::now_v7().to_string())
     }
 }
