@@ -58,6 +58,20 @@ fn all() -> Value {
 }
 
 #[test]
+fn ddl_in_a_pre_sql_runs_once_before_the_load() {
+    let Some(db) =
+        Database::new("mariadb", "CREATE TABLE a AS SELECT 1 AS id; CREATE TABLE b AS SELECT 7 AS id")
+    else {
+        return;
+    };
+    let before =
+        ["create table old as select * from b", "alter table b add n int default 5", "truncate table b"];
+    let writer = json!({ "column": ["id"], "preSql": before });
+    db.job(db.side("a", "", all()), db.side("b", "", writer)).ok("cdm-job run job.json");
+    assert_eq!(db.sql("SELECT * FROM b; SELECT * FROM old"), "1|5\n7\n");
+}
+
+#[test]
 fn values_are_converted_to_their_columns() {
     for kind in ["mariadb", "mysql"] {
         let tables = "

@@ -21,6 +21,8 @@ impl Side {
 
 pub struct Draft<'a> {
     pub name: String,
+    /// The commands that run before the pipeline.
+    pub before: Vec<Stage>,
     pub read: Stage,
     steps: Vec<Stage>,
     pub write: Stage,
@@ -44,6 +46,7 @@ impl<'a> Draft<'a> {
         let (read, write) = (Stage::new("cdm-read"), Stage::new("cdm-write"));
         Self {
             name: job_name(name),
+            before: Vec::new(),
             read,
             steps: Vec::new(),
             write,
@@ -141,7 +144,9 @@ impl<'a> Draft<'a> {
             step.flag("rejects", format!("{}.rejects-{number}.ndjson", self.name));
         }
         let stages = [&self.read].into_iter().chain(&steps).chain([&self.write]).chain(&self.mark);
-        Job::new(stages.cloned().collect())
+        let mut job = Job::new(stages.cloned().collect());
+        job.before.clone_from(&self.before);
+        job
     }
 }
 

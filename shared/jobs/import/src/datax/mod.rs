@@ -107,6 +107,7 @@ fn convert_share(mut document: Settings<'_>, index: usize, options: &Options, bu
     error_limit(setting.object("errorLimit"), &mut draft);
     if setting.is_on("dryRun") {
         draft.write.push("--dry-run");
+        draft.before.clear();
     }
 
     let named = setting.text("timeZone").or(conversions_zone(document.object("common").object("column")));
@@ -115,7 +116,7 @@ fn convert_share(mut document: Settings<'_>, index: usize, options: &Options, bu
     job.zone = zone;
     static VARIABLE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\$\{([A-Za-z_]\w*)\}").expect("a fixed regex"));
-    for word in job.stages.iter().flat_map(|stage| stage.arguments()) {
+    for word in job.before.iter().chain(&job.stages).flat_map(|stage| stage.arguments()) {
         for name in VARIABLE.captures_iter(word).map(|found| found[1].to_string()) {
             let values =
                 if name == "bizdate" { Values::One(BIZDATE.into()) } else { Values::Each(Vec::new()) };

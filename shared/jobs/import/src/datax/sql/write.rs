@@ -1,5 +1,6 @@
 //! The JDBC writers.
 
+use cdm_jobs::Stage;
 use regex::RegexBuilder;
 
 use super::{connect, keep_share, names};
@@ -41,6 +42,9 @@ pub(in crate::datax) fn write(plugin: &mut Plugin<'_>, draft: &mut Draft<'_>) {
         settings.texts(key).iter().map(|sql| sql.replace("@table", &written)).collect()
     };
     let (mut before, after) = ([statements("ddl"), statements("preSql")].concat(), statements("postSql"));
+    if scheme == "mysql" {
+        run_ddl_first(&mut before, &database.link, draft);
+    }
     // As part of the load, the rows go in the same commit that brings the new ones.
     match before.last().and_then(|sql| clearing(sql, &written)) {
         // It drops old rows, and the new ones are not their replacement.
@@ -78,6 +82,31 @@ pub(in crate::datax) fn write(plugin: &mut Plugin<'_>, draft: &mut Draft<'_>) {
             draft.write.flag(flag, sql);
         }
     }
+}
+
+/// MySQL's DDL commits, so it cannot be part of the load. With the statements before it, it becomes a command of its own.
+fn run_ddl_first(statements: &mut Vec<String>, link: &str, draft: &mut Draft<'_>) {
+    let starts_with = |sql: &str, words: &[&str]| {
+        let mut own = sql.split_whitespace().map(str::to_lowercase);
+        own.next().is_some_and(|first| words.contains(&&*first)) && own.next().as_deref() != Some("temporary")
+    };
+    let ddl = ["alter", "analyze", "create", "drop", "optimize", "rename"];
+    let Some(last) = statements.iter().rposition(|sql| starts_with(sql, &ddl)) else { return };
+    // That command fills in no variables.
+    if statements[..=last].iter().any(|sql| sql.contains('$') || sql.contains("%{")) {
+        return;
+    }
+    let later = statements.split_off(last + 1);
+    let mut command = Stage::new("cdm-read");
+    command.push(link).flag("query", "SELECT 1 AS done").push("--describe").push("--quiet");
+    let session = draft.write.arguments().windows(2).filter(|pair| pair[0] == "--mysql-session");
+    for sql in session.map(|pair| &pair[1]).chain(&*statements) {
+        command.flag("mysql-session", sql);
+    }
+    draft.before.push(command);
+    // The load has another session.
+    statements.retain(|sql| starts_with(sql, &["set"]));
+    statements.extend(later);
 }
 
 /// Addax puts the key after `update`, in parentheses.
