@@ -218,6 +218,22 @@ fn new_tables_and_columns_are_carried_and_other_ddl_stops() {
 }
 
 #[test]
+fn a_target_that_was_dropped_is_copied_again() {
+    let Some(pair) = Pair::copied("CREATE TABLE t (n int PRIMARY KEY); INSERT INTO t VALUES (1)") else {
+        return;
+    };
+    for (n, tables) in [(2, "t"), (3, "t, _cdm_positions")] {
+        pair.sql_on("target", &format!("DROP TABLE {tables}"));
+        pair.sql(&format!("INSERT INTO t VALUES ({n})"));
+        pair.sandbox.fails(&pipeline(ALL), 1, "is gone");
+        pair.run("--table '*' --copy-again t");
+    }
+    pair.sql("INSERT INTO t VALUES (4)");
+    pair.run(ALL);
+    assert_eq!(pair.same("t"), "(1)\n(2)\n(3)\n(4)\n");
+}
+
+#[test]
 fn a_table_that_was_copied_again_takes_nothing_twice_when_the_state_is_not_saved() {
     let Some(pair) = Pair::copied("CREATE TABLE t (n int); ALTER TABLE t REPLICA IDENTITY FULL") else {
         return;

@@ -92,7 +92,8 @@ impl TableSink {
             {
                 fail!(
                     "table {}, which earlier runs filled, is gone, and this increment lacks their rows; \
-                     remove the state file to load everything again, or give --retarget to go on without them",
+                     remove the state file to load everything again, or give --retarget to go on without them; \
+                     under --changes, cdm-read --copy-again brings just that table",
                     target.name
                 );
             }

@@ -193,6 +193,12 @@ impl ChangeSink {
     }
 
     fn start_changes(&mut self, change: Change, out: &mut Downstream<'_>) -> Result<()> {
+        // All rows come again, so it does not matter if the table is gone.
+        if let (Operation::Truncate, COPY, Place::Table(target)) = (change.op, &*change.position, &self.place)
+        {
+            let name = self.copies.state_name(&target.name);
+            self.copies.filled_before.remove(&name);
+        }
         if change.op == Operation::Insert && change.position == COPY {
             match &self.place {
                 // The end of a new table's copy, which had no records.
