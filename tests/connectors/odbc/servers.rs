@@ -47,6 +47,9 @@ on_both! {
     loading: a_refused_row_fails_the_job_by_default, repeated_keys_apply_in_order, nothing_is_rounded_or_cut,
         related_tables_are_replaced_together, children_may_come_before_their_parents, a_replace_keeps_views_and_indexes;
     keys: a_narrower_key_merges_no_rows;
+    views: an_upsert_doubles_no_hidden_row, a_replace_through_a_view_cascades_to_no_other_table,
+        the_rows_of_another_writer_do_not_pass_for_new_ones;
+    cursor: a_row_that_comes_behind_a_blind_cursor_is_delivered;
     reading: a_query_keeps_its_order_and_cannot_write, any_type_can_divide_a_table
 }
 
@@ -152,7 +155,61 @@ fn rows_that_a_policy_hides_are_not_passed_over() {
         1,
         "--visible-only",
     );
-    assert_eq!(db.sandbox.ok(&format!("cdm-read '{url}' --table t --visible-only --plain")), "{\"id\":1}\n");
+    db.sql(&format!(
+        "CREATE VIEW whole AS SELECT * FROM t; CREATE VIEW thin AS SELECT * FROM t;
+         GRANT SELECT ON whole TO {account}; ALTER VIEW thin OWNER TO {account}"
+    ));
+    for subject in ["--table t", "--table thin", "--query 'SELECT * FROM t'"] {
+        db.sandbox.fails(&format!("cdm-read '{url}' {subject}"), 1, "--visible-only");
+        assert_eq!(
+            db.sandbox.ok(&format!("cdm-read '{url}' {subject} --visible-only --plain")),
+            "{\"id\":1}\n"
+        );
+    }
+    assert_eq!(db.sandbox.ok(&format!("cdm-read '{url}' --table whole --plain")).lines().count(), 2);
+}
+
+#[test]
+fn a_pattern_misses_no_table_that_is_not_listed() {
+    let Some(db) = open("mariadb") else { return };
+    let (account, _) = db.account();
+    db.sql(&format!(
+        "CREATE TABLE a AS SELECT 1 AS n; CREATE TABLE b AS SELECT 2 AS n; GRANT SELECT ON a TO {account}"
+    ));
+    let read = format!("cdm-read '{}' --table '*' --plain", location(&db, &db.name, db.server.port));
+    db.sandbox.fails(&read, 1, "--visible-only");
+    assert_eq!(db.sandbox.ok(&format!("{read} --visible-only")), "{\"n\":1}\n");
+    db.sql(&format!("GRANT SELECT ON {}.* TO {account}", db.name));
+    assert_eq!(db.sandbox.ok(&read).lines().count(), 2);
+}
+
+#[test]
+fn a_key_that_the_account_cannot_see_does_not_cascade() {
+    let (Some(other), Some(db)) = (Database::new("mariadb"), open("mariadb")) else { return };
+    let (account, _) = db.account();
+    db.sql(&format!(
+        "CREATE TABLE p (id int PRIMARY KEY); CREATE VIEW v AS SELECT * FROM p; CREATE TABLE q LIKE p;
+         INSERT INTO p VALUES (1); INSERT INTO q VALUES (1); GRANT ALL ON {}.* TO {account}",
+        db.name
+    ));
+    other.sql(&format!(
+        "CREATE TABLE c (p int, FOREIGN KEY (p) REFERENCES {}.p (id) ON DELETE CASCADE); INSERT INTO c VALUES (1)",
+        db.name
+    ));
+    let replace = format!(
+        "cdm-read a.csv | cdm-write '{}' --mode replace --table",
+        location(&db, &db.name, db.server.port)
+    );
+    db.sandbox.write("a.csv", "id\n2\n");
+    for grant in ["USAGE", "PROCESS"] {
+        db.sql(&format!("GRANT {grant} ON *.* TO {account}"));
+        db.sandbox.fails(&format!("{replace} p"), 1, "cannot see");
+        db.sandbox.fails(&format!("{replace} v"), 1, "cannot see");
+        db.sandbox.ok(&format!("{replace} q"));
+    }
+    assert_eq!(other.sql("SELECT p FROM c"), "1");
+    db.sandbox.ok(&format!("{replace} p --visible-only"));
+    assert_eq!(other.sql("SELECT COUNT(*) FROM c; DROP TABLE c"), "0");
 }
 
 #[test]

@@ -72,3 +72,19 @@ fn a_key_is_not_added_in_a_second_spelling() {
     store.0.write("t.csv", "k,v\n2024-01-01 10:00:00.000001,2\n").ok(&write);
     assert_eq!(store.query("SELECT v FROM t ORDER BY v"), "0 2");
 }
+
+#[test]
+fn old_doubles_stop_no_upsert_and_a_time_is_not_added_among_numbers() {
+    let Some(Through { store, url, .. }) = open(&[
+        "CREATE TABLE t (k datetime PRIMARY KEY, v int)",
+        "INSERT INTO t VALUES ('2023-01-01T10:00:00', 0), ('2023-01-01 10:00:00', 0)",
+        "CREATE TABLE n (k datetime PRIMARY KEY, v int)",
+        "INSERT INTO n VALUES (1704103200, 0)",
+    ]) else {
+        return;
+    };
+    let write = format!("cdm-read t.csv | cdm-write '{url}' --mode upsert");
+    store.0.write("t.csv", "k,v\n2024-01-01 10:00:00,1\n").ok(&write);
+    store.0.fails(&format!("{write} --table n"), 1, "two spellings or forms");
+    assert_eq!(store.query("SELECT sum(v) FROM t UNION ALL SELECT count(*) FROM n"), "1 1");
+}

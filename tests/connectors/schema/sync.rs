@@ -78,14 +78,55 @@ fn tables_without_a_primary_key_are_synced(pair: &Pair) {
     );
 }
 
-fn a_unique_value_that_moves_needs_a_replace(pair: &Pair) {
+fn unique_values_move_between_rows(pair: &Pair) {
+    let Pair { a, b, sandbox } = pair;
+    let tables = "CREATE TABLE p (id int PRIMARY KEY, code int UNIQUE, place int NOT NULL UNIQUE, name varchar(2) NOT NULL UNIQUE);
+        CREATE TABLE k (id int PRIMARY KEY, p int, FOREIGN KEY (p) REFERENCES p (id));";
+    b.sql(&format!(
+        "{tables} INSERT INTO p VALUES (1, 1, 1, 'a1'), (2, 2, 2, 'a2'), (3, 3, 3, 'a3'); INSERT INTO k VALUES (1, 3), (2, 1)"
+    ));
+    a.sql(&format!(
+        "{tables} INSERT INTO p VALUES (1, 2, 2, 'a2'), (2, 1, 1, 'a1'), (4, 3, 3, 'a3'); INSERT INTO k VALUES (1, 4), (2, 1)"
+    ));
+    pair.copy("", "--mode sync");
+    let rows = "1|2|2|a2 2|1|1|a1 4|3|3|a3";
+    assert_eq!(b.sql("SELECT * FROM p ORDER BY id; SELECT p FROM k ORDER BY id"), format!("{rows} 4 1"));
+
+    // Row 1 gives up its code, and is then refused.
+    sandbox.write("p.csv", "id,code,place,name\n2,2,1,a1\n4,3,3,a3\n1,1,3,a2\n");
+    sandbox.fails(
+        r#"cdm-read p.csv --max-errors 1 | cdm-write "$B" --mode sync"#,
+        1,
+        "may have lost its own",
+    );
+    assert_eq!(b.sql("SELECT * FROM p ORDER BY id"), rows);
+
+    // A trigger must not see a value that no row has had.
+    b.sql(b.pick(
+        "CREATE FUNCTION see() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
+         CREATE TRIGGER see AFTER UPDATE ON p FOR EACH ROW EXECUTE FUNCTION see()",
+        "CREATE TRIGGER see AFTER UPDATE ON p FOR EACH ROW SET @seen = 1",
+        "CREATE TRIGGER see AFTER UPDATE ON p BEGIN SELECT 1; END",
+    ));
+    a.sql("UPDATE p SET code = NULL; UPDATE p SET code = id");
+    pair.copy_fails("", "--mode sync --triggers run", "use --mode replace, with the tables that refer");
+    pair.copy("", "--mode replace --triggers run");
+}
+
+fn a_table_that_is_referred_to_by_a_nullable_column_is_synced(pair: &Pair) {
     let Pair { a, b, .. } = pair;
-    let tables = "CREATE TABLE p (id int PRIMARY KEY, code int UNIQUE); CREATE TABLE k (id int PRIMARY KEY, p int, FOREIGN KEY (p) REFERENCES p (id));";
-    b.sql(&format!("{tables} INSERT INTO p VALUES (1, 1), (2, 2), (3, 3); INSERT INTO k VALUES (1, 3)"));
-    a.sql(&format!("{tables} INSERT INTO p VALUES (1, 2), (2, 1), (4, 3); INSERT INTO k VALUES (1, 4)"));
-    pair.copy_fails("", "--mode sync", "use --mode replace, with the tables that refer");
-    pair.copy("", "--mode replace");
-    assert_eq!(b.sql("SELECT * FROM p ORDER BY id; SELECT * FROM k"), "1|2 2|1 4|3 1|4");
+    let tables = "CREATE TABLE p (code int UNIQUE, n int); CREATE TABLE k (id int PRIMARY KEY, p int, FOREIGN KEY (p) REFERENCES p (code));";
+    b.sql(&format!(
+        "{tables} INSERT INTO p VALUES (1, 0), (2, 0), (NULL, 0); INSERT INTO k VALUES (1, 1), (2, 2)"
+    ));
+    a.sql(&format!("{tables} INSERT INTO p VALUES (1, 1), (3, 3), (NULL, 4), (NULL, 4); INSERT INTO k VALUES (1, 1), (2, 3)"));
+    for _ in 0..2 {
+        pair.copy("", "--mode sync");
+        assert_eq!(
+            b.sql("SELECT * FROM p ORDER BY n; SELECT p FROM k ORDER BY id"),
+            "1|1 3|3 NULL|4 NULL|4 1 3"
+        );
+    }
 }
 
 #[test]
@@ -107,7 +148,8 @@ fn an_upsert_doubles_no_row_that_a_view_hides() {
 
 on_each_system!(
     tables_without_a_primary_key_are_synced,
-    a_unique_value_that_moves_needs_a_replace,
+    unique_values_move_between_rows,
+    a_table_that_is_referred_to_by_a_nullable_column_is_synced,
     a_parent_is_refreshed_and_unchanged_rows_are_left_alone,
     a_delete_cascades_into_no_row_that_is_to_stay
 );

@@ -85,6 +85,44 @@ pub fn a_cursor_stays_behind_it_with_few_privileges(db: &Database) {
     a_late_row_arrives(db, &source);
 }
 
+/// The look-back is short, so that it stands for one that a transaction outlasts.
+fn upsert_increment(db: &Database, source: &str) -> String {
+    db.sandbox.ok(&format!(
+        r#"cdm-read "{source}" --table o --cursor id --cursor-lookback 1 --state s | cdm-write sqlite:copy |
+           cdm-mark done --state s; cdm-read sqlite:copy --query 'SELECT COUNT(*) AS n FROM o' --plain"#
+    ))
+}
+
+/// A function stands in for a standby's answer. An account without PROCESS sees no more than a replica does.
+pub fn a_cursor_on_a_replica_misses_no_late_row(db: &Database) {
+    if !db.is_postgres {
+        let source = db.with_orders().as_reader();
+        return a_row_comes_behind_the_cursor(db, &source);
+    }
+    db.with_orders().sql(&format!(
+        "CREATE FUNCTION pg_is_in_recovery() RETURNS bool LANGUAGE sql AS 'SELECT true';
+         ALTER DATABASE {} SET search_path = public, pg_catalog",
+        db.name
+    ));
+    let session = db.open_transaction("INSERT INTO o (note) VALUES ('late')");
+    db.add_orders(1);
+    upsert_increment(db, "$DB");
+    commit(session, "");
+    assert_eq!(upsert_increment(db, "$DB"), format!("{{\"n\":{}}}\n", MANY + 1));
+}
+
+pub fn a_row_that_comes_behind_a_blind_cursor_is_delivered(db: &Database) {
+    a_row_comes_behind_the_cursor(db.with_orders(), "$DB");
+}
+
+fn a_row_comes_behind_the_cursor(db: &Database, source: &str) {
+    db.add_orders(1);
+    db.sql("DELETE FROM o WHERE id = 7");
+    upsert_increment(db, source);
+    db.sql("INSERT INTO o (id) VALUES (7)");
+    assert_eq!(upsert_increment(db, source), format!("{{\"n\":{MANY}}}\n"));
+}
+
 pub fn a_cursor_waits_for_an_id_that_is_drawn_but_not_stored(db: &Database) {
     if db.is_postgres {
         let source = db.with_orders().as_reader();

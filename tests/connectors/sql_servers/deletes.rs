@@ -46,19 +46,31 @@ fn a_key_that_the_account_cannot_see_does_not_cascade() {
 }
 
 #[test]
-fn a_key_that_cannot_be_ruled_out_may_refuse_and_does_not_cascade() {
-    for (program, rule, status) in
-        [("mariadb", "CASCADE", 0), ("mariadb", "SET NULL", 0), ("mariadb", "RESTRICT", 1)]
+fn an_unseen_key_is_found_behind_a_trigger_or_a_view() {
+    for (program, rule) in
+        [("mariadb", "CASCADE"), ("mariadb", "SET NULL"), ("mariadb", "RESTRICT"), ("mysql", "CASCADE")]
     {
         let Some((other, db, _, url)) = with_hidden_child(program, "n int, UNIQUE (n, id)", rule) else {
             continue;
         };
-        db.sandbox.fails(
-            &format!("cdm-read both.csv | cdm-write {url} --table p --mode replace"),
-            status,
-            "",
-        );
-        assert_eq!(db.sql("SELECT n FROM p ORDER BY id"), if status == 0 { "5 6" } else { "1 2" });
+        db.sql("CREATE VIEW v AS SELECT * FROM p; CREATE VIEW w AS SELECT * FROM q");
+        let replace = format!("cdm-read one.csv | cdm-write {url} --mode replace --table");
+        let message = if rule == "RESTRICT" { "deleting from" } else { "cannot see" };
+        for table in ["p", "v"] {
+            db.sandbox.fails(&format!("{replace} {table}"), 1, message);
+        }
+        db.sandbox.ok(&format!("{replace} w"));
+        if (program, rule) == ("mariadb", "CASCADE") {
+            db.sql(
+                "CREATE TABLE log (id int) ENGINE = MyISAM;
+                 CREATE TRIGGER note_p AFTER DELETE ON p FOR EACH ROW INSERT INTO log VALUES (OLD.id);
+                 CREATE TRIGGER note_q AFTER DELETE ON q FOR EACH ROW INSERT INTO log VALUES (-OLD.id)",
+            );
+            db.sandbox.fails(&format!("{replace} p"), 1, message);
+            db.sandbox.ok(&format!("{replace} q"));
+            assert_eq!(db.sql("SELECT id FROM log"), "-1");
+        }
+        assert_eq!(db.sql("SELECT n FROM p ORDER BY id; SELECT * FROM q"), "1 2 1|7");
         assert_eq!(other.sql("SELECT p FROM c ORDER BY p; DROP TABLE c"), "1 2");
     }
 }

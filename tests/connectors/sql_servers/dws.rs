@@ -85,3 +85,18 @@ fn a_row_that_copy_refuses_is_a_reject() {
     db.sandbox.ok(&through(&db, "early", &format!("{load} --max-errors 2")));
     assert_eq!(db.sql("SELECT id FROM t ORDER BY id"), "1 3");
 }
+
+#[test]
+fn a_policy_behind_a_view_or_in_a_query_fails_the_read() {
+    let Some(db) = open() else { return };
+    db.sql(&format!(
+        "CREATE TABLE t (id int); INSERT INTO t VALUES (1), (2); ALTER TABLE t ENABLE ROW LEVEL SECURITY;
+         CREATE POLICY p ON t USING (id = 1); CREATE VIEW v AS SELECT * FROM t; ALTER VIEW v OWNER TO {}",
+        db.name
+    ));
+    for subject in ["--table v", "--query 'SELECT * FROM t'"] {
+        let read = format!(r#"cdm-read "$DB" {subject} --plain"#);
+        db.sandbox.fails(&through(&db, "early", &read), 1, "row-level security applies");
+        assert_eq!(db.sandbox.ok(&through(&db, "early", &format!("{read} --visible-only"))), "{\"id\":1}\n");
+    }
+}

@@ -4,7 +4,7 @@
 mod binlog;
 mod bulk;
 mod counters;
-mod cursor;
+pub mod cursor;
 pub mod database;
 #[cfg(all(feature = "postgres", feature = "mysql"))]
 mod deletes;
@@ -30,6 +30,7 @@ pub mod summary;
 mod turns;
 #[cfg(all(feature = "postgres", feature = "mysql"))]
 mod values;
+pub mod views;
 mod whole;
 mod zones;
 
@@ -46,7 +47,7 @@ macro_rules! on_a_server {
                 a_dry_run_lists_what_could_be_lost;
             cursor: a_cursor_stays_behind_an_open_transaction, a_cursor_stays_behind_it_with_few_privileges,
                 a_cursor_waits_for_an_id_that_is_drawn_but_not_stored, a_cursor_misses_nothing_of_live_writers,
-                a_cursor_follows_an_enum_or_a_collation, a_window_of_wall_times_misses_nothing_in_autumn;
+                a_cursor_on_a_replica_misses_no_late_row, a_cursor_follows_an_enum_or_a_collation, a_window_of_wall_times_misses_nothing_in_autumn;
             failures: a_late_failure_undoes_everything, leftovers_go_only_when_their_owner_has,
                 a_stop_signal_cleans_up, sql_that_commits_is_refused, a_lost_commit_is_reported_as_unknown,
                 a_lost_connection_is_temporary, a_stalled_server_times_out, a_slow_statement_is_waited_for,
@@ -57,6 +58,8 @@ macro_rules! on_a_server {
             bulk: many_refused_rows_are_each_found, rows_of_one_key_are_summed_up, a_new_table_rejects_a_repeated_key,
                 a_late_refusal_in_a_new_table_is_named, new_tables_are_whole_on_any_number_of_connections,
                 a_cascade_is_seen_among_many_tables;
+            views: an_upsert_doubles_no_hidden_row, a_replace_through_a_view_cascades_to_no_other_table,
+                the_rows_of_another_writer_do_not_pass_for_new_ones, a_view_that_joins_or_hides_its_table_doubles_no_row;
             summary: the_summary_counts_rows;
             keys: a_loose_collation_merges_no_keys, texts_of_one_number_are_not_one_key,
                 a_narrower_key_merges_no_rows, a_sync_keeps_the_row_of_a_reject,

@@ -305,6 +305,22 @@ fn a_zone_that_mysql_lacks_holds_in_both_seasons() {
     }
     assert_eq!(ids(&db, "--zone +01:00 --table above"), "1234");
     assert_eq!(ids(&db, "--zone Europe/Berlin --query 'SELECT id, 1 AS hours FROM ev'"), "1234");
+
+    db.sql(
+        "CREATE TABLE stamped (id int, t timestamp NULL, seen timestamp NULL); CREATE TABLE dated (id int, t timestamp NULL, day date);
+         CREATE TRIGGER stamp BEFORE INSERT ON stamped FOR EACH ROW SET NEW.seen = NOW();
+         CREATE TRIGGER daily BEFORE INSERT ON dated FOR EACH ROW SET NEW.day = DATE(NEW.t);
+         CREATE PROCEDURE fill() UPDATE dated SET day = DATE(t); CREATE PROCEDURE outside() CALL fill()",
+    );
+    let copy = r#"cdm-read "$DB" --table ev --columns id,t | cdm-write "$DB" --table"#;
+    db.sandbox.fails(&format!("{copy} dated --zone Europe/Berlin"), 1, "trigger daily");
+    db.sandbox.fails(
+        &format!("{copy} stamped --zone Europe/Berlin --post-sql 'CALL outside()'"),
+        1,
+        "routine fill",
+    );
+    db.sandbox.ok(&format!("{copy} stamped --zone Europe/Berlin; {copy} dated --zone +01:00"));
+    assert_eq!(db.sql("SELECT day FROM dated WHERE id = 1"), "2024-01-15");
 }
 
 #[cfg(feature = "mysql")]

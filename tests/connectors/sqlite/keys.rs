@@ -74,3 +74,32 @@ fn a_sync_with_rejects_deletes_nothing() {
     db.0.write("t.csv", "id,v\n1,5\n2,x\n").ok(&format!("{write} sync --allow-partial"));
     assert_eq!(db.query("SELECT * FROM t"), "1|5");
 }
+
+#[test]
+fn a_uuid_is_found_among_blobs_and_a_time_is_not_added_among_numbers() {
+    let db = Database::new(&[
+        "CREATE TABLE u (k uuid PRIMARY KEY, v int)",
+        "INSERT INTO u VALUES (x'a0eebc999c0b4ef8bb6d6bb9bd380a11', 0)",
+        "CREATE TABLE t (k datetime PRIMARY KEY, v int)",
+        "INSERT INTO t VALUES (1704103200, 0)",
+    ]);
+    let write = "cdm-write sqlite:db --mode upsert";
+    db.0.write(
+        "u.csv",
+        "k,v\na0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11,1\nb0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11,2\n",
+    )
+    .ok(&format!("cdm-read u.csv | {write}"));
+    assert_eq!(db.query("SELECT length(k), substr(hex(k), 1, 2), v FROM u ORDER BY v"), "16|A0|1 16|B0|2");
+
+    db.0.write("t.csv", "k,v\n2024-01-01 10:00:00,1\n").fails(
+        &format!("cdm-read t.csv | {write}"),
+        1,
+        "another form",
+    );
+    db.0.write("n.csv", "k,v\n1704103200,2\n1704106800,3\n")
+        .ok(&format!("cdm-read n.csv | {write} --table t"));
+    assert_eq!(db.query("SELECT * FROM t ORDER BY k"), "1704103200|2 1704106800|3");
+    db.0.ok(&format!(r#"cdm-read t.csv | {write} --pre-sql "UPDATE t SET k = datetime(k, 'unixepoch')""#));
+    db.0.fails(&format!("cdm-read n.csv | {write} --table t"), 1, "another form");
+    assert_eq!(db.query("SELECT * FROM t ORDER BY k"), "2024-01-01 10:00:00|1 2024-01-01 11:00:00|3");
+}

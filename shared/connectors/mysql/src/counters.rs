@@ -117,14 +117,8 @@ impl Session {
         // ALTER would commit, so another connection tries it. The server checks the privilege before it waits.
         let alter = format!("ALTER TABLE {} AUTO_INCREMENT = {next}", self.table(name));
         self.ahead.check()?;
-        let other = match &mut self.spare {
-            Some(other) => other,
-            none => {
-                let mut other = Self::open(&self.settings)?;
-                other.execute(&format!("SET lock_wait_timeout = {}", u8::from(!self.is_mariadb)))?;
-                none.insert(other.into())
-            }
-        };
+        let (wait, other) = (u8::from(!self.is_mariadb), self.spare()?);
+        other.execute(&format!("SET lock_wait_timeout = {wait}"))?;
         match other.attempt(&alter, &[&DENIED[..], &[LOCK_TIMEOUT]].concat())? {
             None => Ok(None),
             Some(LOCK_TIMEOUT) => Ok(Some(alter)),

@@ -14,6 +14,8 @@ pub const CHECKS_ON: &str = "SET foreign_key_checks = @cdm_key_checks";
 impl WriteDialect for Session {
     const DDL_COMMITS: bool = true;
     const BEGIN: &'static str = "START TRANSACTION";
+    const STABLE_READS: Option<&'static str> =
+        Some("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ");
     const LONG_TEXT: &'static str = "longtext COLLATE utf8mb4_bin";
     const TEMPORARY_PRIVILEGE: &'static str = "CREATE TEMPORARY TABLES";
 

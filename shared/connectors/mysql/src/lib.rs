@@ -28,7 +28,6 @@ mod tokens;
 mod transactions;
 mod types;
 mod unseen;
-mod views;
 mod watchdog;
 mod widen;
 mod writer;

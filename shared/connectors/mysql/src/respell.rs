@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use cdm_base::{Result, fail};
+use cdm_clock::Zone;
 use cdm_rows::TableName;
 use cdm_sql::Connection;
 use cdm_stream::{Column, Type};
@@ -10,7 +11,6 @@ use cdm_stream::{Column, Type};
 use crate::local_times::{Edit, Statement, is_seasonal, unknown_zone};
 use crate::session::{Session, literal};
 use crate::tokens::{self, Kind, Quoting, Token};
-use crate::views;
 
 impl Session {
     /// A condition is about `tables` and `fields`. A statement has neither, and names its own tables.
@@ -52,12 +52,72 @@ impl Session {
         Statement { sql, tokens, instants, others, zone, offsets, session, is_seasonal }.edits()
     }
 
-    /// A view cannot be respelled, so one that would need it is refused.
-    pub fn check_views(&mut self, tokens: &[Token<'_>], tables: &[TableName]) -> Result<()> {
-        let session = self.zone.clone();
-        let Some((zone, _)) = session.missing.as_ref().filter(|(_, offsets)| is_seasonal(offsets)) else {
-            return Ok(());
+    /// The zone, if the server lacks it and it has daylight saving.
+    fn missing_seasonal_zone(&self) -> Option<Zone> {
+        self.zone.missing.as_ref().filter(|(_, offsets)| is_seasonal(offsets)).map(|(zone, _)| *zone)
+    }
+
+    /// Like [`Self::check_views`], for a table's triggers on `events` and its generated columns.
+    pub fn check_zone_of_triggers(&mut self, name: &TableName, events: &[&str]) -> Result<()> {
+        let Some(zone) = self.missing_seasonal_zone() else { return Ok(()) };
+        let (schema, table) = (literal(name.schema.as_deref().unwrap_or_default()), literal(&name.name));
+        let mut programs = self.query(&format!(
+            "SELECT 'trigger', TRIGGER_NAME, ACTION_STATEMENT FROM information_schema.TRIGGERS \
+             WHERE EVENT_OBJECT_SCHEMA = {schema} AND EVENT_OBJECT_TABLE = {table} AND EVENT_MANIPULATION IN ('{}')",
+            events.join("', '")
+        ))?;
+        programs.extend(self.query(&format!(
+            "SELECT 'column', COLUMN_NAME, GENERATION_EXPRESSION FROM information_schema.COLUMNS \
+             WHERE TABLE_SCHEMA = {schema} AND TABLE_NAME = {table} AND EXTRA REGEXP 'STORED|PERSISTENT'"
+        ))?);
+        for row in programs {
+            let body = tokens::split(&row[2], self.quoting);
+            if !self.zone_edits(&row[2], &body, std::slice::from_ref(name), &[])?.is_empty() {
+                return Err(unknown_zone(zone, &format!("{} {} of {name}", row[0], row[1])));
+            }
+            self.check_routines(zone, &body, &mut HashSet::new())?;
+        }
+        Ok(())
+    }
+
+    /// The same for the routines that some SQL calls, and that are not yet `seen`.
+    fn check_routines(
+        &mut self,
+        zone: Zone,
+        tokens: &[Token<'_>],
+        seen: &mut HashSet<Vec<String>>,
+    ) -> Result<()> {
+        let is_call = |pair: &&[Token<'_>]| pair[1].text == "(" || pair[0].text.eq_ignore_ascii_case("call");
+        let list = |tokens: &[Token<'_>]| {
+            tokens.iter().filter_map(tokens::folded).map(|word| literal(&word)).collect::<Vec<_>>().join(",")
         };
+        let called = list(&tokens.windows(2).filter(is_call).flatten().copied().collect::<Vec<_>>());
+        if called.is_empty() {
+            return Ok(());
+        }
+        let select = format!(
+            "SELECT ROUTINE_NAME, ROUTINE_DEFINITION FROM information_schema.ROUTINES WHERE LOWER(ROUTINE_NAME) IN ({called}) \
+             AND (ROUTINE_SCHEMA = DATABASE() OR LOWER(ROUTINE_SCHEMA) IN ({}))",
+            list(tokens)
+        );
+        for row in self.query(&select)? {
+            if !seen.insert(row.clone()) {
+                continue;
+            }
+            let body = tokens::split(&row[1], self.quoting);
+            if !self.zone_edits(&row[1], &body, &[], &[])?.is_empty() {
+                return Err(unknown_zone(zone, &format!("routine {}", row[0])));
+            }
+            self.check_routines(zone, &body, seen)?;
+        }
+        Ok(())
+    }
+
+    /// A view or a routine cannot be respelled, so one that would need it is refused.
+    pub fn check_views(&mut self, tokens: &[Token<'_>], tables: &[TableName]) -> Result<()> {
+        let Some(zone) = self.missing_seasonal_zone() else { return Ok(()) };
+        let mut routines = HashSet::new();
+        self.check_routines(zone, tokens, &mut routines)?;
         let mut waiting = self.tables_in_reach(&in_from_clauses(tokens), tables, true)?;
         let mut seen = HashSet::new();
         while let Some(chosen) = waiting.pop() {
@@ -68,9 +128,10 @@ impl Session {
                 }
                 let body = tokens::split(&row[2], Quoting::default());
                 if !self.zone_edits(&row[2], &body, &[], &[])?.is_empty() {
-                    return Err(unknown_zone(*zone, &format!("view {}", row[1])));
+                    return Err(unknown_zone(zone, &format!("view {}", row[1])));
                 }
-                waiting.extend(self.tables_in_reach(&[], &views::named_tables(&row[2]), false)?);
+                self.check_routines(zone, &body, &mut routines)?;
+                waiting.extend(self.tables_in_reach(&[], &cdm_sql::mysql::named_tables(&row[2]), false)?);
             }
         }
         Ok(())

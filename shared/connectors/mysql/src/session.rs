@@ -52,8 +52,7 @@ pub struct Session {
     pub referrers: Referrers,
     /// By table, the keys that InnoDB lists as cascading from it, if the account may see that. Read before the first delete.
     pub cascades: Option<Option<HashMap<String, usize>>>,
-    /// For a statement that would end this one's transaction.
-    pub spare: Option<Box<Session>>,
+    spare: Option<Box<Session>>,
 }
 
 /// A string constant, under this session's `sql_mode`.
@@ -64,6 +63,15 @@ pub fn literal(text: &str) -> String {
 impl Session {
     pub fn open(settings: &Settings) -> Result<Self> {
         Self::start(settings).context("connecting")
+    }
+
+    /// A second connection, for a statement that would end this one's transaction or begin its snapshot.
+    pub fn spare(&mut self) -> Result<&mut Self> {
+        let spare = match self.spare.take() {
+            Some(spare) => spare,
+            None => Self::open(&self.settings)?.into(),
+        };
+        Ok(self.spare.insert(spare))
     }
 
     fn start(settings: &Settings) -> Result<Self> {

@@ -45,7 +45,7 @@ impl Session {
             if rows.iter().any(|row| row[3] == "1") {
                 // The server's own work has no connection either.
                 rows.retain(|row| row[3] != "1" && (row[4] != "0" || row[2] == "1"));
-                return Ok(cdm_sql::writers(rows));
+                return Ok(Writers::Listed(cdm_sql::transactions(rows)));
             }
             interrupt::check()?;
             std::thread::sleep(PAUSE * attempt);

@@ -26,6 +26,9 @@ impl Session {
         }
         let relation = self.relation(name)?.filter(|relation| relation.engine.eq_ignore_ascii_case("InnoDB"));
         let Some(relation) = relation else { return Ok(Unseen::None) };
+        if self.is_mariadb && self.opens_unseen(name, std::slice::from_ref(name), shown)? {
+            return Ok(Unseen::Certain);
+        }
         if !self.triggers(name, &["INSERT", "DELETE"])?.is_empty() {
             // What they write to a table without transactions would stay from a trial.
             if self.written_by_triggers(std::slice::from_ref(name))?.is_some() {
@@ -38,6 +41,52 @@ impl Session {
             return Ok(Unseen::Perhaps);
         }
         self.probe(&relation, filter)
+    }
+
+    pub fn find_unseen_behind(
+        &mut self,
+        view: &TableName,
+        bases: &[TableName],
+        shown: &[Referrer],
+    ) -> Result<Unseen> {
+        let certain_if = |is_hidden: bool| if is_hidden { Unseen::Certain } else { Unseen::None };
+        let listed =
+            bases.iter().map(|base| self.cascades_in_engine(base)).collect::<Result<Option<Vec<_>>>>()?;
+        if let Some(listed) = listed.filter(|listed| !listed.is_empty()) {
+            return Ok(certain_if(
+                listed.iter().sum::<usize>() > shown.iter().filter(|other| other.cascades).count(),
+            ));
+        }
+        if self.is_mariadb {
+            return Ok(certain_if(self.opens_unseen(view, bases, shown)?));
+        }
+        // Its definition is hidden, so it may show any table of its database.
+        self.cascades_in_engine(view)?;
+        let database = format!("{}/", view.schema.as_deref().unwrap_or_default().to_lowercase());
+        let mut parents = self.cascades.iter().flatten().flat_map(HashMap::keys);
+        Ok(if parents.any(|parent| parent.starts_with(&database)) {
+            Unseen::Certain
+        } else {
+            Unseen::Perhaps
+        })
+    }
+
+    /// `name` is or shows `tables`.
+    fn opens_unseen(&mut self, name: &TableName, tables: &[TableName], shown: &[Referrer]) -> Result<bool> {
+        let mut triggers = Vec::new();
+        for table in tables {
+            let select = format!(
+                "SELECT ACTION_STATEMENT FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = {} \
+                 AND EVENT_OBJECT_TABLE = {} AND EVENT_MANIPULATION = 'DELETE'",
+                literal(table.schema.as_deref().unwrap_or_default()),
+                literal(&table.name)
+            );
+            triggers.extend(self.query(&select)?.concat());
+        }
+        let children: Vec<String> =
+            shown.iter().filter(|other| other.cascades).map(|other| self.table(&other.name)).collect();
+        let table = self.table(name);
+        cdm_sql::mysql::cascades_unseen(&mut |sql| self.query(sql), &table, &children, &triggers)
     }
 
     /// Whether a delete from the table may make a trigger delete too. Its text is shown only with TRIGGER.
@@ -55,16 +104,9 @@ impl Session {
     /// How many keys cascade from the table by InnoDB's own list, which has all.
     fn cascades_in_engine(&mut self, name: &TableName) -> Result<Option<usize>> {
         let is_recent = !self.is_mariadb && self.is_at_least((0, 0, 0), (8, 0, 0));
-        // The older list spells names as files.
-        let (list, spelling) = match is_recent {
-            true => ("INNODB_FOREIGN", "?"),
-            false => ("INNODB_SYS_FOREIGN", "CONVERT(CAST(CONVERT(? USING filename) AS BINARY) USING utf8)"),
-        };
+        let (list, spelling) = cdm_sql::mysql::key_list(is_recent);
         if self.cascades.is_none() {
-            // The two lowest bits are ON DELETE CASCADE and ON DELETE SET NULL.
-            let select = format!(
-                "SELECT LOWER(REF_NAME) FROM information_schema.{list} WHERE TYPE & 3 AND LOCATE('/_cdm_', FOR_NAME) = 0"
-            );
+            let select = format!("SELECT LOWER(REF_NAME) FROM {list}");
             let (outcomes, error) = self.run_all(&[&select])?;
             let mut counts = HashMap::new();
             for row in outcomes.into_iter().flat_map(|outcome| outcome.rows) {

@@ -90,7 +90,7 @@ impl Writer for Session {
 
     fn locate(&mut self, name: &TableName) -> Result<Located> {
         let (mut located, definition) = self.locate_alone(name)?;
-        let mut waiting = crate::views::named_tables(&definition);
+        let mut waiting = cdm_sql::mysql::named_tables(&definition);
         while let Some(name) = waiting.pop() {
             if check_name(&name.name).is_err() {
                 continue;
@@ -98,7 +98,7 @@ impl Writer for Session {
             // The account may not be allowed to see it, and its claim counts all the same.
             let (base, definition) = self.locate_alone(&name)?;
             if base.name != located.name && !located.bases.contains(&base.name) {
-                waiting.extend(crate::views::named_tables(&definition));
+                waiting.extend(cdm_sql::mysql::named_tables(&definition));
                 located.bases.push(base.name);
             }
         }
@@ -303,6 +303,19 @@ impl Writer for Session {
         self.find_unseen_referrers(name, shown, filter)
     }
 
+    fn unseen_behind_view(
+        &mut self,
+        view: &TableName,
+        bases: &[TableName],
+        shown: &[cdm_sql::Referrer],
+    ) -> Result<cdm_sql::Unseen> {
+        self.find_unseen_behind(view, bases, shown)
+    }
+
+    fn check_triggers(&mut self, name: &TableName, events: &[&str]) -> Result<()> {
+        self.check_zone_of_triggers(name, events)
+    }
+
     fn continue_counters(&mut self, name: &TableName, columns: &[Numbered]) -> Result<Option<String>> {
         self.continue_numbering(name, columns)
     }
@@ -312,7 +325,7 @@ impl Writer for Session {
             return self.respell_sql(sql, tables, fields);
         }
         // MySQL's catalog is InnoDB's, so a look at it would begin the transaction's snapshot before the rows are staged.
-        Self::open(&self.settings)?.respell_sql(sql, tables, fields)
+        self.spare()?.respell_sql(sql, tables, fields)
     }
 
     fn without_key_checks(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {

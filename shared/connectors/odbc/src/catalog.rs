@@ -12,6 +12,8 @@ use crate::product::Names;
 use crate::session::{Session, Texts};
 use crate::slot::{Origin, Slot};
 
+const POLICY_APPLIES: &str = "row-level security may hide some of its rows from this account; --visible-only takes those that it shows";
+
 /// What a table or a query gives.
 #[derive(Debug, Clone, Default)]
 pub struct Relation {
@@ -279,13 +281,50 @@ impl Session {
         Ok(names.into_iter().collect())
     }
 
-    /// Fails if a policy may keep rows of the table from this account.
-    pub fn check_sees_all(&self, name: &TableName) -> Result<()> {
-        if !self.about(self.product.row_policies(), name)?.is_empty() {
-            fail!(
-                "row-level security may hide some of its rows from this account; --visible-only takes those that it shows"
-            );
+    pub fn is_view(&self, name: &TableName) -> Result<bool> {
+        let entries = self.entries(name.schema.as_deref(), Some(&name.name))?;
+        Ok(entries.iter().any(|entry| entry.name == *name && entry.is_view))
+    }
+
+    /// The tables whose rows it shows: itself, unless it is a view. Some of a view's may not be known.
+    pub fn base_tables(&self, name: &TableName) -> Result<Vec<TableName>> {
+        let (mut tables, mut seen, mut waiting) = (Vec::new(), BTreeSet::new(), vec![name.clone()]);
+        while let Some(name) = waiting.pop() {
+            if !seen.insert(name.clone()) {
+                continue;
+            }
+            if self.is_view(&name)? {
+                waiting.extend(self.product.view_sources(self, &name)?);
+            } else {
+                tables.push(name);
+            }
         }
-        Ok(())
+        Ok(tables)
+    }
+
+    /// Fails if a policy may keep rows of the table or view from this account.
+    pub fn check_sees_all(&self, name: &TableName) -> Result<()> {
+        let Some(policies) = self.product.row_policies() else { return Ok(()) };
+        let mut tables = vec![name.clone()];
+        if self.product.policy_switch().is_none() {
+            tables.extend(self.base_tables(name)?.into_iter().filter(|table| table != name));
+        }
+        for table in &tables {
+            if !self.about(Some(policies), table)?.is_empty() {
+                fail!("{POLICY_APPLIES}");
+            }
+        }
+        self.check_query_sees_all(&format!("SELECT 1 FROM {} WHERE 1 = 0", self.table(name)))
+    }
+
+    /// The same for a query, where the database can tell.
+    pub fn check_query_sees_all(&self, query: &str) -> Result<()> {
+        let Some([off, on]) = self.product.policy_switch() else { return Ok(()) };
+        self.execute(off)?;
+        match self.describe(query) {
+            Err(error) if error.message().contains("row-level security") => fail!("{POLICY_APPLIES}"),
+            outcome => outcome?,
+        };
+        Ok(self.execute(on)?)
     }
 }

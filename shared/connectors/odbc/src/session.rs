@@ -9,6 +9,7 @@ use crate::api::codes::*;
 use crate::api::{
     self, Binding, CType, Connection, Cursor, Diagnostic, Outcome, Parameter, Pulse, Statement,
 };
+use crate::catalog::text;
 use crate::drivers::{self, Driver};
 use crate::product::{self, Product};
 use crate::settings::Settings;
@@ -140,6 +141,13 @@ impl Session {
         let Some(sql) = sql else { return Ok(Vec::new()) };
         let rows = self.query(sql, &[name.schema.as_deref().unwrap_or("main"), &name.name]);
         Ok(rows.map_err(Diagnostic::spoken)?.into_iter().filter_map(|row| row.into_iter().next()?).collect())
+    }
+
+    /// The same, where the query gives schemas and tables.
+    pub fn names_about(&self, sql: &str, name: &TableName) -> Result<Vec<TableName>> {
+        let rows = self.query(sql, &[name.schema.as_deref().unwrap_or_default(), &name.name]);
+        let named = |row: &Vec<_>| TableName { schema: Some(text(row, 0).into()), name: text(row, 1).into() };
+        Ok(rows.map_err(Diagnostic::spoken)?.iter().map(named).collect())
     }
 
     pub fn counts(&self, sql: &str) -> Result<Vec<u64>> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cdm_base::{Context, Result, fail};
 use cdm_rows::sql::{self, Dialect};
-use cdm_rows::{Listed, RowSource, Scope, Selection, Subject, TableName, parallel};
+use cdm_rows::{CursorBound, Listed, RowSource, Scope, Selection, Subject, TableName, parallel};
 use cdm_schema::Schema;
 use cdm_stage::messages;
 use cdm_stream::{Column, Emitter, Raw, SchemaLine, Shard, Table, Type, Value, temporal};
@@ -110,6 +110,9 @@ fn describe(session: &Session, selection: &Selection) -> Result<(Subject, Relati
         Subject::Table(typed) => typed,
         Subject::Query(query) => {
             session.product.check_sql(session, query)?;
+            if !selection.visible_only {
+                session.check_query_sees_all(&alone(query))?;
+            }
             return Ok((selection.subject.clone(), session.describe_query(&alone(query))?));
         }
     };
@@ -318,6 +321,20 @@ impl RowSource for Source {
         self.main.call(move |session| list(session, schema.as_deref()))
     }
 
+    fn check_listing(&mut self, schema: Option<&str>) -> Result<()> {
+        let schema = schema.map(String::from);
+        self.main.call(move |session| {
+            let schema = schema.or(session.default_schema.clone()).filter(|pattern| !pattern.contains('*'));
+            if session.product.may_hide_tables(session, schema.as_deref())? {
+                fail!(
+                    "the database shows this account only the tables that it has privileges on, so a pattern could \
+                     miss some; let it read the whole schema, name the tables, or give --visible-only"
+                );
+            }
+            Ok(())
+        })
+    }
+
     fn default_schema(&mut self) -> Result<Option<String>> {
         self.main.call(|session| Ok(session.default_schema.clone()))
     }
@@ -378,6 +395,30 @@ impl RowSource for Source {
         let workers = std::iter::once(&mut self.main).chain(self.others.iter_mut().flatten());
         parallel::read(workers.zip(parts).collect(), table, out, |(worker, part), out| {
             emit(worker, part, table, out)
+        })
+    }
+
+    fn count_below(
+        &mut self,
+        selection: &Selection,
+        table: &Table,
+        bounds: &[CursorBound],
+    ) -> Result<Option<(String, Vec<u64>)>> {
+        if !bounds.iter().all(|bound| self.can_bound(&table.columns[bound.column])) {
+            return Ok(None);
+        }
+        let (subject, relation) = self.found(selection)?;
+        // The server cannot divide by every column, so each shard counts all rows.
+        let selection = Selection { subject, shard: None, ..selection.clone() };
+        let (table, bounds) = (table.clone(), bounds.to_vec());
+        self.main.call(move |session| {
+            let rows = sql::Rows::new(session, &selection, &table, &relation.table(&table.name))?;
+            match session.counts(&cdm_sql::count_below(session, &rows, &table, &bounds)?) {
+                Ok(counts) => Ok(Some((rows.select("*"), counts))),
+                Err(error) if error.is_temporary() => Err(error),
+                // Not every driver has CASE.
+                Err(_) => Ok(None),
+            }
         })
     }
 

@@ -14,6 +14,8 @@ use crate::types;
 const FAIL_ON_POLICIES: &str =
     "SELECT set_config(name, 'off', false) FROM pg_settings WHERE name = 'row_security'";
 
+const POLICY_APPLIES: &str = "row-level security applies to it; use its owner, or give --visible-only for just the rows that the policy shows";
+
 /// Whether `--columns` asks for a column, or is not given.
 fn is_wanted(selection: &Selection, table: &Table, at: usize) -> bool {
     selection.columns.is_empty() || selection.columns.iter().any(|name| table.position(name) == Some(at))
@@ -71,7 +73,14 @@ impl Session {
     /// Fails now, and not after other tables were read, if a policy would hide rows.
     pub fn check_policies(&mut self, subject: &Subject) -> Result<()> {
         self.execute(&format!("SELECT 1 FROM {} LIMIT 0", sql::subject(self, subject)))?;
-        // DWS has no setting that turns a policy into an error, and keeps the switch among a table's options.
+        // DWS has no setting that turns a policy into an error. It remarks on one in the plan, behind a view too.
+        if self.settings.is_dws {
+            let plan = self.query(&format!("EXPLAIN SELECT 1 FROM {}", sql::subject(self, subject)))?;
+            if plan.concat().iter().any(|line| line.contains("influenced by row level security")) {
+                fail!("{POLICY_APPLIES}");
+            }
+        }
+        // It keeps the switch among a table's options.
         if let (true, Subject::Table(name)) = (self.settings.is_dws, subject) {
             let has_policies = format!(
                 "c.oid = {}::regclass AND 'enable_rowsecurity=true' = ANY (c.reloptions)",
@@ -85,9 +94,7 @@ impl Session {
             if self.value(&format!("SELECT 1 FROM pg_class c WHERE {has_policies}"))?.is_some()
                 && self.value(&is_subject)?.is_some()
             {
-                fail!(
-                    "row-level security applies to it; use its owner, or give --visible-only for just the rows that the policy shows"
-                );
+                fail!("{POLICY_APPLIES}");
             }
         }
         Ok(())
@@ -97,7 +104,7 @@ impl Session {
     pub fn check_target_policies(&mut self, name: &TableName) -> Result<()> {
         // That takes back the setting and the lock.
         const UNDO: &str = "ROLLBACK TO SAVEPOINT cdm_policies; RELEASE SAVEPOINT cdm_policies";
-        if self.version >= 90_500 {
+        if self.version >= 90_500 && !self.settings.is_dws {
             let look = format!("SET LOCAL row_security = off; SELECT 1 FROM {} LIMIT 0", self.table(name));
             return self.query(&format!("SAVEPOINT cdm_policies; {look}; {UNDO}")).map(drop);
         }

@@ -364,6 +364,14 @@ impl Writer for Session {
         self.follow_sequence(source, home)
     }
 
+    fn hold_view(&mut self, view: &TableName) -> Result<()> {
+        self.lock_out_writers(view)
+    }
+
+    fn rows_changed(&mut self, name: &TableName) -> Result<Option<u64>> {
+        self.changed_in_transaction(name)
+    }
+
     fn own_rows(&mut self, name: &TableName) -> Result<Option<&'static str>> {
         self.test_for_own_rows(name)
     }

@@ -12,7 +12,7 @@ use crate::connection::Explained;
 use crate::declared::{self, Affinity, Declared};
 use crate::dialect::Sqlite;
 use crate::setup::Setup;
-use crate::stored_keys::{self, LACKS_ZONE, StoredKeys, Surveys};
+use crate::stored_keys::{self, LACKS_ZONE, OTHER_FORM, StoredKeys, Surveys};
 
 #[derive(Debug)]
 pub struct Inserter {
@@ -112,6 +112,12 @@ impl Inserter {
         let place = |at: usize| row[..at].iter().flatten().count();
         let mut key: Vec<Cell<'_>> = self.key.iter().map(|&at| cells[place(at)].clone()).collect();
         if let Some(keys) = &self.stored_keys
+            && let Some(blobs) = keys.with_blobs(connection, &key)?
+        {
+            self.key.iter().zip(&blobs).for_each(|(&at, blob)| cells[place(at)] = blob.clone());
+            key = blobs;
+        }
+        if let Some(keys) = &self.stored_keys
             && let Some(stored) = keys.find(connection, &key)?
         {
             for ((&at, own), stored) in self.key.iter().zip(&key).zip(&stored) {
@@ -122,6 +128,10 @@ impl Inserter {
                 }
             }
             key = stored;
+        } else if let Some(keys) = &self.stored_keys
+            && keys.may_be_in_other_form(connection, &key, self.goes_by_spelling)?
+        {
+            return Ok(Some(OTHER_FORM));
         }
         if let Some(select) = &self.select_rest {
             let mut select = connection.prepare_cached(select)?;
@@ -162,14 +172,33 @@ impl Inserter {
         self.key.iter().map(|&at| self.table.columns[at].name.as_str()).collect()
     }
 
-    /// Puts the keys of the records that have one into a table with the key's columns.
-    pub fn note_keys(&self, connection: &Connection, batch: &Batch, keys: &str) -> Result<()> {
-        let insert = format!("INSERT INTO {keys} VALUES ({})", vec!["?"; self.key.len()].join(","));
+    pub fn has_column(&self, name: &str) -> bool {
+        self.table.names().any(|own| own == name)
+    }
+
+    /// Puts the records that have a key into a table with the key's columns, and then `others`. Returns whether
+    /// each had a field for all of those.
+    pub fn note_keys(
+        &self,
+        connection: &Connection,
+        batch: &Batch,
+        keys: &str,
+        others: &[String],
+    ) -> Result<bool> {
+        let others: Vec<usize> =
+            others.iter().filter_map(|name| self.table.names().position(|own| own == name)).collect();
+        let insert =
+            format!("INSERT INTO {keys} VALUES ({})", vec!["?"; self.key.len() + others.len()].join(","));
         let (mut insert, mut row) = (connection.prepare_cached(&insert).explained()?, Vec::new());
+        let mut has_all = true;
         for record in batch.records() {
-            let is_arranged = self.mapping.arrange(record, &mut row).is_ok();
-            let cells = self.key.iter().map(|&at| self.slots[at].cell(row[at].filter(|_| is_arranged)?).ok());
-            if let Some(cells) = cells.collect::<Option<Vec<_>>>() {
+            if self.mapping.arrange(record, &mut row).is_err() {
+                continue;
+            }
+            let cell = |&at: &usize| self.slots[at].cell(row[at]?).ok();
+            if let Some(mut cells) = self.key.iter().map(cell).collect::<Option<Vec<_>>>() {
+                has_all &= others.iter().all(|&at| row[at].is_some());
+                cells.extend(others.iter().map(|at| cell(at).unwrap_or(Cell::Null)));
                 cells
                     .iter()
                     .zip(1..)
@@ -178,7 +207,7 @@ impl Inserter {
                 insert.raw_execute().explained()?;
             }
         }
-        Ok(())
+        Ok(has_all)
     }
 
     pub fn write(

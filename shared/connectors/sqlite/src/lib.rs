@@ -21,6 +21,7 @@ mod sink;
 mod source;
 mod spool;
 mod stored_keys;
+mod sync;
 mod zone;
 
 use std::path::PathBuf;

@@ -21,15 +21,8 @@ use crate::dialect::{self, Sqlite};
 use crate::insert::Inserter;
 use crate::schema::Definitions;
 use crate::setup::{self, Setup};
+use crate::sync::Keys;
 use crate::{apply, catalog, counters, zone};
-
-/// The keys that the stream has for a table.
-struct Keys {
-    /// The temporary table that holds them.
-    table: String,
-    /// Deletes the rows that have none of them. `None` once that is done.
-    delete: Option<String>,
-}
 
 /// Dropping it rolls everything back.
 pub struct Load {
@@ -176,23 +169,10 @@ impl Load {
         let mut inserter = Inserter::new(setup);
         let key = inserter.key_names();
         if target.mode == Mode::Sync && !self.syncs.contains_key(&self.current) {
-            let (table, list) =
-                (format!("cdm_keys_{}", self.syncs.len()), sql::list(&Sqlite, key.iter().copied()));
-            let own = Sqlite.quote(&name);
-            // Its columns get the affinity of the key's, and compare text exactly.
-            self.connection
-                .execute_batch(&format!(
-                    "CREATE TEMP TABLE {table} AS SELECT {list} FROM {own} WHERE 0; CREATE INDEX temp.{table}_index ON {table} ({list})"
-                ))
-                .explained()?;
-            let same: Vec<String> =
-                key.iter().map(|part| format!("{table}.{0} = {own}.{0}", Sqlite.quote(part))).collect();
-            let delete = format!(
-                "DELETE FROM {own} WHERE NOT EXISTS (SELECT 1 FROM temp.{table} WHERE {})",
-                same.join(" AND ")
-            );
-            self.syncs
-                .insert(self.current.clone(), Keys { table: format!("temp.{table}"), delete: Some(delete) });
+            let fires = self.options.triggers != Some(Triggers::Skip)
+                && !setup::triggers(&self.connection, target)?.is_empty();
+            let keys = Keys::new(&self.connection, &name, &inserter, self.syncs.len(), fires)?;
+            self.syncs.insert(self.current.clone(), keys);
         }
         if !key.is_empty() && !catalog::is_indexed(&self.connection, &name, &key)? {
             let index = format!("cdm_load_key_{}", self.temporary_indexes.len());
@@ -244,19 +224,18 @@ impl Load {
 
     /// For a table that is synced, until `delete_absent`.
     pub fn note_keys(&mut self, batch: &Batch) -> Result<()> {
-        match self.syncs.get(&self.current).filter(|keys| keys.delete.is_some()).zip(self.inserter.as_ref()) {
-            Some((keys, inserter)) => inserter.note_keys(&self.connection, batch, &keys.table),
+        match self.syncs.get_mut(&self.current).zip(self.inserter.as_ref()) {
+            Some((keys, inserter)) => keys.note(&self.connection, inserter, batch),
             None => Ok(()),
         }
     }
 
     /// Deletes the rows whose keys were not noted.
     pub fn delete_absent(&mut self) -> Result<()> {
-        for (table, delete) in
-            self.syncs.iter_mut().filter_map(|(table, keys)| Some((table, keys.delete.take()?)))
-        {
-            let rows = self.connection.execute(&delete, []).explained()?;
-            self.changed.entry(table.clone()).or_default().deleted = Some(rows as u64);
+        for (table, keys) in &mut self.syncs {
+            if let Some(rows) = keys.make_room(&self.connection)? {
+                self.changed.entry(table.clone()).or_default().deleted = Some(rows);
+            }
         }
         Ok(())
     }
@@ -282,6 +261,10 @@ impl Load {
         let inserter = self.inserter.as_ref().expect("a table is started before it is written");
         let before = self.counts.written;
         inserter.write(&self.connection, batch, &mut self.counts, rejects)?;
+        let has_rejects = self.counts.written - before < batch.len() as u64;
+        if has_rejects && self.syncs.get(&self.current).is_some_and(|keys| keys.has_stand_ins) {
+            return Err(cdm_rows::keys::holder_rejected(&self.current));
+        }
         let totals = self.changed.entry(self.current.clone()).or_default().merged.get_or_insert_default();
         totals.iter_mut().zip(&inserter.stored).for_each(|(total, rows)| *total += rows.take());
         if let Some(bounds) = self.bounds.get_mut(&self.current) {

@@ -4,6 +4,7 @@
 //! notes the keys that are not in the usual spelling, so that the table's own index serves for every lookup.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
@@ -26,12 +27,22 @@ const SEPARATOR: &str = "|";
 pub const LACKS_ZONE: &str = "the table has this time as a key without a zone; \
     give --zone and, for a column of text, cdm-map --cast to timestamp";
 
+pub const OTHER_FORM: &str = "the table keeps this key's times in another form, such as Unix numbers for text, so its row \
+    cannot be found; give the key that form with cdm-convert, or convert the stored keys with --pre-sql";
+
+/// The forms that a key's part can have, as bits.
+const TEXT: u8 = 1;
+const NUMBER: u8 = 2;
+const BLOB: u8 = 4;
+
 /// What is known of a key's stored spellings.
 #[derive(Debug)]
 pub struct Survey {
     number: usize,
     was_empty: bool,
     has_unusual: std::cell::Cell<bool>,
+    /// For each part, the forms in which the table had it.
+    forms: RefCell<Vec<u8>>,
 }
 
 /// By table and key, since a stream may return to a table many times.
@@ -70,6 +81,22 @@ pub fn goes_by_spelling(field: &Column) -> bool {
     declared::declaration_of(field).is_some() || is_guessed_decimal(field)
 }
 
+fn uuid_bytes(text: &str) -> Option<[u8; 16]> {
+    let mut bytes = [0; 16];
+    hex::decode_to_slice(text.trim_matches(['{', '}']).replace('-', ""), &mut bytes).ok().map(|()| bytes)
+}
+
+/// A zero stands for no time, among keys of any form.
+fn form(cell: &Cell<'_>) -> u8 {
+    match cell {
+        Cell::Null | Cell::Integer(0) => 0,
+        Cell::Integer(_) | Cell::Real(_) => NUMBER,
+        Cell::Text(text) if text.parse().is_ok_and(f64::is_finite) => NUMBER,
+        Cell::Text(_) | Cell::OtherText(_) => TEXT,
+        Cell::Blob(_) => BLOB,
+    }
+}
+
 fn usual_text(text: &str, kind: &Type) -> Option<String> {
     // To SQLite a time without a zone is in UTC.
     let time =
@@ -85,9 +112,7 @@ fn usual_text(text: &str, kind: &Type) -> Option<String> {
         Type::Timestamp => temporal::push_timestamp(&mut usual, time()?),
         Type::TimestampTz => temporal::push_timestamptz(&mut usual, time()?.and_utc().fixed_offset()),
         Type::Uuid => {
-            let (digits, mut bytes) = (text.trim_matches(['{', '}']).replace('-', ""), [0; 16]);
-            hex::decode_to_slice(digits, &mut bytes).ok()?;
-            usual.push_str(Value::Uuid(u128::from_be_bytes(bytes)).to_json().trim_matches('"'));
+            usual.push_str(Value::Uuid(u128::from_be_bytes(uuid_bytes(text)?)).to_json().trim_matches('"'))
         }
         _ => usual.push_str(number::shortest(&number::plain(text)?)),
     }
@@ -165,12 +190,16 @@ impl StoredKeys {
             number: surveys.len(),
             was_empty: !select.exists([])?,
             has_unusual: false.into(),
+            forms: vec![0; key.len()].into(),
         });
         surveys.insert(id, survey.clone());
         let (keys, mut rows) = (Self { kinds, exists, survey }, select.raw_query());
         while let Some(row) = rows.next()? {
             let stored =
                 (0..key.len()).map(|at| row.get_ref(at).map(read)).collect::<rusqlite::Result<Vec<_>>>()?;
+            for (forms, cell) in keys.survey.forms.borrow_mut().iter_mut().zip(&stored) {
+                *forms |= form(cell);
+            }
             let usual = keys.usual(&stored);
             if let Some(parts) = unusual_parts(&stored, &usual) {
                 keys.note(connection, &usual, &parts)?;
@@ -200,6 +229,48 @@ impl StoredKeys {
         let mut exists = connection.prepare_cached(&self.exists)?;
         key.iter().zip(1..).try_for_each(|(cell, parameter)| cell.bind(&mut exists, parameter))?;
         Ok(exists.raw_query().next()?.is_some())
+    }
+
+    /// The key with each UUID as its 16 bytes, if the table has that row so, or all of its rows.
+    pub fn with_blobs<'a>(
+        &self,
+        connection: &Connection,
+        key: &[Cell<'a>],
+    ) -> rusqlite::Result<Option<Vec<Cell<'a>>>> {
+        let (mut changed, mut is_mixed) = (None, false);
+        for (at, &forms) in self.survey.forms.borrow().iter().enumerate() {
+            if let (Cell::Text(text), Some(Type::Uuid), BLOB) = (&key[at], &self.kinds[at], forms & BLOB)
+                && let Some(bytes) = uuid_bytes(text)
+            {
+                changed.get_or_insert_with(|| key.to_vec())[at] = Cell::Blob(bytes.into());
+                is_mixed |= forms != BLOB;
+            }
+        }
+        match changed {
+            Some(blobs) if is_mixed && (self.has(connection, key)? || !self.has(connection, &blobs)?) => {
+                Ok(None)
+            }
+            changed => Ok(changed),
+        }
+    }
+
+    /// Whether the table lacks the key, and may have its time in another form. A number tells neither its unit nor its
+    /// zone. With `may_mix`, the source can have several forms itself.
+    pub fn may_be_in_other_form(
+        &self,
+        connection: &Connection,
+        key: &[Cell<'_>],
+        may_mix: bool,
+    ) -> rusqlite::Result<bool> {
+        let is_unlike = |((cell, kind), &forms): ((&Cell<'_>, &Option<Type>), &u8)| {
+            let own = form(cell);
+            matches!(kind, Some(Type::Date | Type::Time | Type::Timestamp | Type::TimestampTz))
+                && own != 0
+                && forms & !own != 0
+                && !(may_mix && forms & own != 0)
+        };
+        let has_unlike = key.iter().zip(&self.kinds).zip(self.survey.forms.borrow().iter()).any(is_unlike);
+        Ok(has_unlike && !self.has(connection, key)?)
     }
 
     /// The key as the table has it, if that is otherwise. A key that it lacks is taken to be added.

@@ -17,6 +17,28 @@ pub const TAKEN_FOR_ANOTHER: &str = "the table takes this key for another that d
 pub const KEY_IS_WIDER: &str = "the stream's key tells this row from another, and the table's key would make them one; \
     give the table the stream's key or, if they are one row, name the table's key with --key";
 
+/// A query for the keys of the rows that must give up their value in a unique `index`, since a sync has `staged` it
+/// for another row and not for them. All names are quoted.
+pub fn holders(table: &str, staged: &str, key: &[String], index: &[String]) -> String {
+    let same = |columns: &[String]| {
+        columns.iter().map(|column| format!("t.{column} = s.{column}")).collect::<Vec<_>>().join(" AND ")
+    };
+    format!(
+        "SELECT t.{0} FROM {staged} s JOIN {table} t ON {1} GROUP BY t.{0} HAVING MAX(CASE WHEN {2} THEN 1 ELSE 0 END) = 0",
+        key.join(", t."),
+        same(index),
+        same(key)
+    )
+}
+
+/// Such a row has a stand-in for its value until its own record comes.
+pub fn holder_rejected(table: impl std::fmt::Display) -> cdm_base::Error {
+    cdm_base::Error::failed(format!(
+        "a unique value moves between rows of {table}, and one of its records was rejected, whose row may have \
+         lost its own; mend that record"
+    ))
+}
+
 /// The parts of a key whose text a store may not keep, each with whether it is a JSON value, where
 /// `1` and `"1"` differ.
 #[derive(Debug, Default)]

@@ -55,6 +55,12 @@ pub trait RowSink {
         Ok(Vec::new())
     }
 
+    /// Those of them that a foreign key refers to, where that keeps the table from being emptied. A sync by such a
+    /// key replaces the rows that have a null in it.
+    fn referenced_keys(&mut self, _name: &TableName) -> Result<Vec<Vec<String>>> {
+        Ok(Vec::new())
+    }
+
     /// Asked before the table's first `start_table`.
     fn exists(&mut self, name: &TableName) -> Result<bool>;
 

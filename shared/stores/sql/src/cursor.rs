@@ -1,10 +1,10 @@
-//! What a cursor asks of a server before the snapshot is taken.
+//! What a cursor asks of a server.
 
 use std::sync::Arc;
 
 use cdm_base::Result;
-use cdm_rows::sql::Rows;
-use cdm_rows::{OpenTransaction, Writers};
+use cdm_rows::sql::{Dialect, Rows};
+use cdm_rows::{CursorBound, OpenTransaction};
 use cdm_stream::{Column, Emitter, Item, Raw, Table};
 use chrono::DateTime;
 
@@ -52,12 +52,26 @@ pub(crate) fn has_uncommitted<R: Reader>(
     Ok(count("UNCOMMITTED")? > committed)
 }
 
+/// The query for [`cdm_rows::RowSource::count_below`].
+pub fn count_below(
+    dialect: &dyn Dialect,
+    rows: &Rows,
+    table: &Table,
+    bounds: &[CursorBound],
+) -> Result<String> {
+    let count = |bound: &CursorBound| {
+        let is_read = dialect.at_least(&table.columns[bound.column], Raw::trusted(&bound.from))?;
+        Ok(format!("COUNT(CASE WHEN NOT ({is_read}) THEN 1 END)"))
+    };
+    Ok(rows.select(&bounds.iter().map(count).collect::<Result<Vec<_>>>()?.join(", ")))
+}
+
 /// Makes a list from rows of an id, the start in epoch seconds if known, and `1` if it is prepared.
-pub fn writers(rows: Vec<Vec<String>>) -> Writers {
+pub fn transactions(rows: Vec<Vec<String>>) -> Vec<OpenTransaction> {
     let transaction = |row: Vec<String>| OpenTransaction {
         id: row[0].clone(),
         began: row[1].parse().ok().and_then(|seconds| DateTime::from_timestamp(seconds, 0)),
         is_prepared: row[2] == "1",
     };
-    Writers::Listed(rows.into_iter().map(transaction).collect())
+    rows.into_iter().map(transaction).collect()
 }

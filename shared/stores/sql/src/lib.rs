@@ -5,6 +5,7 @@ pub mod ahead;
 mod connection;
 mod cursor;
 mod cut;
+pub mod mysql;
 mod ranges;
 mod read;
 pub mod scratch;
@@ -13,7 +14,7 @@ pub mod text;
 mod write;
 
 pub use connection::{Connection, Destination, Fault, Refusal, refusal_reason};
-pub use cursor::writers;
+pub use cursor::{count_below, transactions};
 pub use read::{Reader, ServerSource, listing, unreadable_row};
 pub use write::{
     Access, Attempted, ChangeDialect, Claim, Codec, Compared, Existing, ForeignKey, FreshLoad, Located,

@@ -6,7 +6,7 @@ use cdm_base::{Context, Result};
 use cdm_clock::Zone;
 use cdm_rows::ranges::Cut;
 use cdm_rows::sql::{self, Dialect, Rows};
-use cdm_rows::{Listed, RowSource, Scope, Selection, Subject, TableName, Writers, parallel};
+use cdm_rows::{CursorBound, Listed, RowSource, Scope, Selection, Subject, TableName, Writers, parallel};
 use cdm_schema::Schema;
 use cdm_stage::messages;
 use cdm_stream::{Column, Emitter, Item, Raw, Reject, SchemaLine, Shard, Table, Type, json};
@@ -105,11 +105,13 @@ pub struct ServerSource<R> {
     subjects: Vec<Subject>,
     /// All the columns of each subject.
     wholes: Vec<Table>,
+    /// The server has not said which transactions are open.
+    hides_writers: bool,
 }
 
 impl<R: Reader> ServerSource<R> {
     pub fn new(main: R) -> Self {
-        Self { main, others: None, subjects: Vec::new(), wholes: Vec::new() }
+        Self { main, others: None, subjects: Vec::new(), wholes: Vec::new(), hides_writers: false }
     }
 
     /// The selection as this server needs it spelled.
@@ -299,7 +301,23 @@ impl<R: Reader> RowSource for ServerSource<R> {
     }
 
     fn writers(&mut self) -> Result<Writers> {
-        self.main.writers()
+        self.main.writers().inspect(|writers| self.hides_writers = *writers == Writers::Unknown)
+    }
+
+    fn count_below(
+        &mut self,
+        selection: &Selection,
+        table: &Table,
+        bounds: &[CursorBound],
+    ) -> Result<Option<(String, Vec<u64>)>> {
+        if !self.hides_writers {
+            return Ok(None);
+        }
+        let selection = &self.respelled(selection)?;
+        let whole = self.whole(selection)?;
+        let rows = Rows::new(&self.main, selection, table, &whole)?;
+        let counts = self.main.query(&cursor::count_below(&self.main, &rows, table, bounds)?)?.concat();
+        Ok(Some((rows.select("*"), counts.iter().map(|count| count.parse()).collect::<Result<_, _>>()?)))
     }
 
     fn greatest(&mut self, selection: &Selection, table: &Table, column: usize) -> Result<Option<String>> {

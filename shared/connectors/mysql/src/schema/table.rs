@@ -103,9 +103,8 @@ pub fn with_type(text: &str, sql_type: &str) -> String {
     format!("{}{}", Spelling::parse(sql_type).map_or(sql_type, |spelling| spelling.bare), &text[end..])
 }
 
-fn text_of(hex: &str) -> Option<String> {
-    let bytes = (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok());
-    String::from_utf8(bytes.collect::<Option<_>>()?).ok()
+fn text_of(digits: &str) -> Option<String> {
+    String::from_utf8(hex::decode(digits).ok()?).ok()
 }
 
 impl<'a> Parser<'a> {

@@ -63,6 +63,12 @@ impl Savepoint {
     };
 }
 
+pub struct LateCounter {
+    pub statement: String,
+    /// Otherwise only the numbers that the server has cached may be.
+    pub is_behind: bool,
+}
+
 /// A query that is "about a table" has two markers: the schema and the table.
 pub trait Product: Sync {
     fn set_up(&self) -> &'static [&'static str] {
@@ -160,7 +166,33 @@ pub trait Product: Sync {
         None
     }
 
-    /// A query like that, for the tables that show its rows as their own.
+    /// The statements between which a query that any policy applies to is an error.
+    fn policy_switch(&self) -> Option<[&'static str; 2]> {
+        None
+    }
+
+    /// Whether a schema may have tables that this account is not shown. `None` is every schema.
+    fn may_hide_tables(&self, _session: &Session, _schema: Option<&str>) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// The tables and views that a view names, as far as this account is told.
+    fn view_sources(&self, _session: &Session, _view: &TableName) -> Result<Vec<TableName>> {
+        Ok(Vec::new())
+    }
+
+    /// Whether a delete from `name`, which is or shows `tables`, cascades by a key besides those of `children`.
+    fn cascades_unseen(
+        &self,
+        _session: &Session,
+        _name: &TableName,
+        _tables: &[TableName],
+        _children: &[TableName],
+    ) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// A query about a table, for the tables that show its rows as their own.
     fn parent_tables(&self) -> Option<&'static str> {
         None
     }
@@ -202,6 +234,11 @@ pub trait Product: Sync {
 
     fn turns(&self) -> Turns {
         Turns::Serializable
+    }
+
+    /// Where other programs can write during a run's turn: the statement after which a transaction counts none of their rows.
+    fn stable_reads(&self) -> Option<&'static str> {
+        None
     }
 
     /// Does not wait.
@@ -273,6 +310,16 @@ pub trait Product: Sync {
     /// Moves a column's counter past the numbers that rows have brought.
     fn advance_counter(&self, _session: &Session, _name: &TableName, _column: &str) -> Result<()> {
         Ok(())
+    }
+
+    /// The same where it takes DDL, and so waits for the commit. `is_filled` tells the columns that rows have brought.
+    fn late_counters(
+        &self,
+        _session: &Session,
+        _name: &TableName,
+        _is_filled: &dyn Fn(&str) -> bool,
+    ) -> Result<Vec<LateCounter>> {
+        Ok(Vec::new())
     }
 
     /// The statements that put `new` in the place of `old`, which becomes `spare`. All are in one schema.

@@ -22,6 +22,23 @@ pub const MYSQL_5: MySql = MySql("utf8mb4_bin");
 const INSTANT: &str = "IF({} = 0, '0000-00-00 00:00:00', \
     CAST(CAST('1970-01-01' AS DATETIME(6)) + INTERVAL UNIX_TIMESTAMP({}) SECOND AS CHAR))";
 
+impl MySql {
+    /// How many keys cascade from these tables by InnoDB's own list, if the account may see that.
+    fn cascades_in_engine(&self, session: &Session, tables: &[TableName]) -> Result<Option<usize>> {
+        let (list, part) = cdm_sql::mysql::key_list(self.0 == MYSQL.0);
+        let select = format!("SELECT 1 FROM {list} AND LOWER(REF_NAME) = LOWER(CONCAT({part}, '/', {part}))");
+        let mut total = None;
+        for table in tables {
+            match session.about(Some(&select), table) {
+                Ok(keys) => *total.get_or_insert(0) += keys.len(),
+                Err(error) if error.is_temporary() => return Err(error),
+                Err(_) => return Ok(None),
+            }
+        }
+        Ok(total)
+    }
+}
+
 impl Product for MySql {
     /// Only where it matters, since a named zone needs the server's zone tables.
     fn set_zone(&self, zone: Zone, has_sql: bool) -> Option<String> {
@@ -131,6 +148,53 @@ impl Product for MySql {
         let key = lock_key(if folds { &lower } else { name });
         Ok(session.value(&format!("SELECT GET_LOCK('cdm_table_{key:016x}', 0)"), &[])?.as_deref()
             == Some("1"))
+    }
+
+    fn stable_reads(&self) -> Option<&'static str> {
+        Some("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+    }
+
+    /// The server denies a table that is not there only to an account that could not see it.
+    fn may_hide_tables(&self, session: &Session, schema: Option<&str>) -> Result<bool> {
+        const UNSEEN: &str = "cdm unseen";
+        let probe = TableName { schema: Some(schema.unwrap_or(UNSEEN).into()), name: UNSEEN.into() };
+        match session.query(&format!("SELECT 1 FROM {}", session.table(&probe)), &[]) {
+            Err(failure) if failure.is_temporary() => Err(failure.into()),
+            outcome => Ok(outcome.is_err_and(|failure| matches!(failure.native, 1044 | 1142))),
+        }
+    }
+
+    fn view_sources(&self, session: &Session, view: &TableName) -> Result<Vec<TableName>> {
+        let select =
+            "SELECT view_definition FROM information_schema.views WHERE table_schema = ? AND table_name = ?";
+        Ok(cdm_sql::mysql::named_tables(&session.about(Some(select), view)?.concat()))
+    }
+
+    fn cascades_unseen(
+        &self,
+        session: &Session,
+        name: &TableName,
+        tables: &[TableName],
+        children: &[TableName],
+    ) -> Result<bool> {
+        if let Some(cascades) = self.cascades_in_engine(session, tables)? {
+            return Ok(cascades > children.len());
+        }
+        if self.0 != MARIADB.0 {
+            return Ok(false);
+        }
+        let select = "SELECT action_statement FROM information_schema.triggers \
+                      WHERE event_object_schema = ? AND event_object_table = ? AND event_manipulation = 'DELETE'";
+        let triggers =
+            tables.iter().map(|table| session.about(Some(select), table)).collect::<Result<Vec<_>>>()?;
+        let mut run = |sql: &str| -> Result<Vec<Vec<String>>> {
+            if !sql.starts_with("SHOW") {
+                return Ok(session.execute(sql).map(|()| Vec::new())?);
+            }
+            Ok(session.query(sql, &[])?.into_iter().map(|row| row.into_iter().flatten().collect()).collect())
+        };
+        let children: Vec<String> = children.iter().map(|child| session.table(child)).collect();
+        cdm_sql::mysql::cascades_unseen(&mut run, &session.table(name), &children, &triggers.concat())
     }
 
     fn savepoint(&self) -> Option<Savepoint> {

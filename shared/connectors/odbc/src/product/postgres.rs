@@ -119,6 +119,24 @@ impl Product for Postgres {
         Some(concat!("SELECT 1 WHERE row_security_active(", the_table!(), ")"))
     }
 
+    fn policy_switch(&self) -> Option<[&'static str; 2]> {
+        Some(["SET row_security = off", "RESET row_security"])
+    }
+
+    fn view_sources(&self, session: &Session, view: &TableName) -> Result<Vec<TableName>> {
+        let select = concat!(
+            "SELECT DISTINCT n.nspname, c.relname FROM pg_rewrite r, pg_depend d, pg_class c, pg_namespace n \
+             WHERE d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid AND d.refclassid = 'pg_class'::regclass \
+             AND c.oid = d.refobjid AND n.oid = c.relnamespace AND c.relkind IN ('r', 'p', 'f', 'v') AND r.ev_class = ",
+            the_table!()
+        );
+        session.names_about(select, view)
+    }
+
+    fn stable_reads(&self) -> Option<&'static str> {
+        Some("SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+    }
+
     fn parent_tables(&self) -> Option<&'static str> {
         Some(concat!("SELECT inhparent::regclass::text FROM pg_inherits WHERE inhrelid = ", the_table!()))
     }

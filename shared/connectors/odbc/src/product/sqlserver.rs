@@ -93,6 +93,27 @@ impl Product for SqlServer {
         ))
     }
 
+    /// The catalogue shows only what the account has some right on.
+    fn may_hide_tables(&self, session: &Session, schema: Option<&str>) -> Result<bool> {
+        let place =
+            if schema.is_some() { "QUOTENAME(?), 'SCHEMA'" } else { "QUOTENAME(DB_NAME()), 'DATABASE'" };
+        let select = format!(
+            "SELECT 1 WHERE IS_MEMBER('db_datareader') = 0 AND HAS_PERMS_BY_NAME({place}, 'SELECT') = 0 \
+             AND HAS_PERMS_BY_NAME({place}, 'VIEW DEFINITION') = 0"
+        );
+        Ok(session.value(&select, &schema.map_or(Vec::new(), |schema| vec![schema; 2]))?.is_some())
+    }
+
+    fn view_sources(&self, session: &Session, view: &TableName) -> Result<Vec<TableName>> {
+        let select = "SELECT TABLE_SCHEMA, TABLE_NAME FROM INFORMATION_SCHEMA.VIEW_TABLE_USAGE \
+                      WHERE VIEW_SCHEMA = ? AND VIEW_NAME = ? AND TABLE_CATALOG = DB_NAME()";
+        session.names_about(select, view)
+    }
+
+    fn stable_reads(&self) -> Option<&'static str> {
+        Some("SET TRANSACTION ISOLATION LEVEL SERIALIZABLE")
+    }
+
     /// Under READ COMMITTED a scan can miss a row that moves, or meet it twice.
     fn begin_reading(&self, session: &Session) -> Result<()> {
         if session.settings.wants_snapshot {

@@ -47,15 +47,25 @@ pub fn delete(session: &Session, names: &[TableName], options: &WriteOptions) ->
         let (name, children) = waiting.remove(waiting.iter().rposition(is_free).unwrap_or(waiting.len() - 1));
         for key in &children {
             let is_emptied = options.replace_where.is_none() && names.contains(&key.child);
-            let only_refuses = matches!(key.on_delete, Some(1 | 3));
-            if !is_emptied && !only_refuses && session.has_row(&referring(session, key, name, options))? {
+            if !is_emptied && cascades(key) && session.has_row(&referring(session, key, name, options))? {
                 fail!(
                     "deleting the rows of {name} would cascade to those of {} that refer to them; {REMEDY}",
                     key.child
                 );
             }
         }
+        let watched = look_behind(session, name, &children, names, options)?;
+        let count = |watch: &Watch| session.counts(&watch.count);
+        let before = watched.iter().map(count).collect::<Result<Vec<_>>>()?;
         delete_rows(session, name, &children, options)?;
+        for (watch, before) in watched.iter().zip(before) {
+            if count(watch)? < before {
+                fail!(
+                    "deleting the rows of {name} would cascade to those of {} that refer to them; {REMEDY}",
+                    watch.child
+                );
+            }
+        }
         // No catalogue that all databases share tells of the triggers and rules that can keep a row.
         if session.has_row(&replaced(session, name, options))? {
             return Err(replace::rows_kept(name));
@@ -63,6 +73,60 @@ pub fn delete(session: &Session, names: &[TableName], options: &WriteOptions) ->
         left.remove(name);
     }
     Ok(())
+}
+
+fn cascades(key: &ForeignKey) -> bool {
+    !matches!(key.on_delete, Some(1 | 3))
+}
+
+/// A count that falls if a delete through a view cascades.
+struct Watch {
+    child: TableName,
+    count: String,
+}
+
+/// Looks for the cascades that a table's own `children` do not show: by keys that the account cannot see, which
+/// fails, and from the tables of a view.
+fn look_behind(
+    session: &Session,
+    name: &TableName,
+    children: &[ForeignKey],
+    replaced_too: &[TableName],
+    options: &WriteOptions,
+) -> Result<Vec<Watch>> {
+    let rows = replaced(session, name, options);
+    if !session.has_row(&rows)? {
+        return Ok(Vec::new());
+    }
+    let (tables, mut keys) = (session.base_tables(name)?, children.to_vec());
+    for table in tables.iter().filter(|table| *table != name) {
+        keys.extend(session.foreign_keys(Lookup::Children, table)?);
+    }
+    keys.retain(cascades);
+    let shown: Vec<TableName> = keys.iter().map(|key| key.child.clone()).collect();
+    if !options.visible_only && session.product.cascades_unseen(session, name, &tables, &shown)? {
+        fail!(
+            "deleting from {name} may change a table that this account cannot see, by a foreign key or a trigger; use \
+             --mode upsert, or an account that has PROCESS and privileges on that table, or give --visible-only to let it happen"
+        );
+    }
+    keys.retain(|key| {
+        key.parent != *name && !(options.replace_where.is_none() && replaced_too.contains(&key.child))
+    });
+    let watch = |key: ForeignKey| {
+        let child = session.table(&key.child);
+        let count = if key.child == key.parent {
+            format!(
+                "SELECT SUM(n) FROM (SELECT COUNT(*) AS n FROM {child} UNION ALL SELECT -COUNT(*) FROM {rows}) cdm_counts"
+            )
+        } else {
+            let filled: Vec<String> =
+                key.columns.iter().map(|(own, _)| format!("{} IS NOT NULL", session.quote(own))).collect();
+            format!("SELECT COUNT(*) FROM {child} WHERE {}", filled.join(" AND "))
+        };
+        Watch { child: key.child, count }
+    };
+    Ok(keys.into_iter().map(watch).collect())
 }
 
 fn delete_rows(

@@ -1,7 +1,9 @@
 //! Stores the records of one table line, by arrays of parameters.
 
 mod steps;
+mod views;
 
+use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -35,6 +37,8 @@ pub struct Plan {
     pub resets_others: bool,
     /// It has a foreign key to a table of this stream.
     pub has_parents: bool,
+    /// It is a view, which may hide a row that has a record's key.
+    pub may_hide_keys: bool,
 }
 
 /// What has been written to one table.
@@ -64,6 +68,8 @@ pub struct Inserter<'a> {
     /// For each column, the field that fills it.
     fields: Vec<Option<&'a Column>>,
     takes_arrays: bool,
+    /// The number of a row that the last statement has added.
+    added: Cell<Option<u64>>,
 }
 
 fn fault(failure: Diagnostic) -> Fault {
@@ -105,7 +111,16 @@ impl<'a> Inserter<'a> {
             fields[at] = Some(field);
         }
         let takes_arrays = session.product.takes_arrays() && session.statement()?.takes_arrays();
-        Ok(Self { session, target, plan, traces, table: session.table(&plan.name), fields, takes_arrays })
+        Ok(Self {
+            session,
+            target,
+            plan,
+            traces,
+            table: session.table(&plan.name),
+            fields,
+            takes_arrays,
+            added: Cell::new(None),
+        })
     }
 
     /// Each record comes with its number.
@@ -235,6 +250,11 @@ impl<'a> Inserter<'a> {
                     .and_then(|savepoint| savepoint.release)
                     .map(|sql| session.execute(sql))
                     .transpose()?;
+                if let Some(row) =
+                    rows.iter().find(|row| self.plan.may_hide_keys && Some(row.number) == self.added.get())
+                {
+                    self.check_view(row, pass)?;
+                }
                 return self.count(rows, skipped, written);
             }
             Err(Fault::Failed(error)) => return Err(error),
@@ -330,6 +350,7 @@ impl<'a> Inserter<'a> {
         if !sent.is_empty() {
             self.update(&sent, &columns)?;
         }
+        self.added.set(new.first().map(|row| row.number));
         if !new.is_empty() {
             self.insert(&new, &columns)?;
         }

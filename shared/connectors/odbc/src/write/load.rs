@@ -17,7 +17,7 @@ use super::insert::{Inserter, Plan, Written};
 use super::pass::{Pass, RowSet};
 use super::{definition, read_back, statements, transaction};
 use crate::api::{Diagnostic, Lookup};
-use crate::product::Turns;
+use crate::product::{LateCounter, Turns};
 use crate::session::Session;
 use crate::worker::Report;
 
@@ -58,6 +58,7 @@ pub struct Load {
     traces: Arc<Traces>,
     /// Each table that the commit replaces, and the one that takes its place.
     swaps: Vec<(TableName, TableName)>,
+    late_counters: Vec<LateCounter>,
 }
 
 /// The first target of each table.
@@ -68,7 +69,7 @@ fn firsts(targets: &[Target]) -> Vec<&Target> {
 
 impl Load {
     pub fn new(session: Session, options: WriteOptions, traces: Arc<Traces>) -> Self {
-        Self { session, options, traces, swaps: Vec::new() }
+        Self { session, options, traces, swaps: Vec::new(), late_counters: Vec::new() }
     }
 
     /// Does all but the commit. Also returns the tables in which it found rows to delete.
@@ -88,7 +89,10 @@ impl Load {
         let early = if is_within { None } else { Some(self.define(targets, false)?) };
         let locked: Vec<TableName> = early.iter().flat_map(Places::values).cloned().collect();
         let only_adds = targets.iter().all(|target| target.mode == Mode::Append);
+        let is_stable = self.steady_counts(targets, &names)?;
         let mut pass = Pass::new(report);
+        // Without a transaction there is no second pass.
+        pass.counts_spellings = !self.session.settings.wants_transaction;
         let (started, mut conflicts) = (Instant::now(), 0);
         loop {
             transaction::begin(&self.session, &locked, only_adds, self.options.wait)?;
@@ -98,7 +102,7 @@ impl Load {
                 Err(error) => {
                     // Where runs take turns by losing a conflict, the loser goes again.
                     let may_be_conflict = error.is_temporary()
-                        && self.session.product.turns() == Turns::Serializable
+                        && (is_stable || self.session.product.turns() == Turns::Serializable)
                         && self.session.settings.wants_transaction;
                     let is_patient = conflicts < MOST_CONFLICTS && started.elapsed() < self.options.wait;
                     if !may_be_conflict || !is_patient || transaction::roll_back(&self.session).is_err() {
@@ -112,6 +116,20 @@ impl Load {
         }
     }
 
+    /// Where a replace is checked by counting rows, keeps those that others commit meanwhile out of the counts.
+    fn steady_counts(&self, targets: &[Target], names: &[TableName]) -> Result<bool> {
+        let Some(statement) = self.session.product.stable_reads() else { return Ok(false) };
+        for (target, name) in firsts(targets).into_iter().zip(names) {
+            if target.mode == Mode::Replace
+                && (self.options.replace_where.is_some() || self.session.is_view(name)?)
+            {
+                self.session.execute(statement)?;
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// One transaction. `early` are the tables, if they were made before it.
     fn attempt(
         &mut self,
@@ -123,7 +141,15 @@ impl Load {
         self.execute(&self.options.pre_sql).context("--pre-sql")?;
         let found_rows = self.find_rows(targets)?;
         let places = early.cloned().map_or_else(|| self.define(targets, true), Ok)?;
-        Ok(self.fill(spool, targets, &places, pass)?.map(|counts| (counts, found_rows)))
+        let Some(counts) = self.fill(spool, targets, &places, pass)? else { return Ok(None) };
+        for target in firsts(targets) {
+            let Some(name) = places.get(&target.name) else { continue };
+            let is_filled =
+                |column: &str| self.options.by_position || target.table.position(column).is_some();
+            let counters = self.session.product.late_counters(&self.session, name, &is_filled);
+            self.late_counters.extend(counters.with_context(|| format!("the counter of {name}"))?);
+        }
+        Ok(Some((counts, found_rows)))
     }
 
     fn execute(&self, statements: &[String]) -> Result<()> {
@@ -286,6 +312,10 @@ impl Load {
             key,
             resets_others: self.options.reset_others,
             reads_back: session.settings.reads_back && !may_differ,
+            may_hide_keys: target.needs_key()
+                && !self.options.visible_only
+                && session.settings.wants_transaction
+                && session.is_view(name)?,
             has_parents: parents.iter().any(|key| places.values().any(|place| *place == key.parent)),
         })
     }
@@ -333,7 +363,7 @@ impl Load {
         let mut doubled = Vec::new();
         for (target, plan) in known.values().filter_map(|plans| plans.first()) {
             if target.needs_key() {
-                doubled.push((plan, self.doubled_keys(plan)?));
+                doubled.push((plan, pass.counts_spellings.then(|| self.doubled_keys(plan)).transpose()?));
             }
         }
 
@@ -351,12 +381,17 @@ impl Load {
             return Ok(None);
         }
         for (plan, before) in doubled {
-            if self.doubled_keys(plan)? > before {
-                fail!(
-                    "table {} would have one key in two spellings; name the database as sqlite:PATH, which matches them",
-                    plan.name
-                );
+            if self.doubled_keys(plan)? <= before.unwrap_or(0) {
+                continue;
             }
+            if before.is_none() {
+                pass.counts_spellings = true;
+                return Ok(None);
+            }
+            fail!(
+                "table {} would have one key in two spellings or forms; name the database as sqlite:PATH, which matches them",
+                plan.name
+            );
         }
 
         for (name, plans) in &known {
@@ -390,25 +425,32 @@ impl Load {
         Ok(Some(Counts { written: total(|counts| counts.written), skipped: total(|counts| counts.skipped) }))
     }
 
-    /// How many of a table's keys are only another spelling of one that it has.
+    /// A number that grows with each key that is another spelling of one in the table, or may be, since some keys are
+    /// text and some are numbers or BLOBs.
     fn doubled_keys(&self, plan: &Plan) -> Result<u64> {
-        let (session, mut texts, mut values) = (&self.session, Vec::new(), Vec::new());
+        let (session, mut names, mut values) = (&self.session, Vec::new(), Vec::new());
+        let (mut is_spelled, mut mixed) = (false, String::new());
         for column in plan.key.iter().map(|&at| &plan.slots[at].column) {
-            let name = session.quote(&column.name);
-            values.push(session.product.value_of_text(&column.kind).unwrap_or("{}").replace("{}", &name));
-            texts.push(name);
+            let (name, value) = (session.quote(&column.name), session.product.value_of_text(&column.kind));
+            is_spelled |= value.is_some();
+            if value.is_some() && !column.kind.is_number() {
+                mixed += &format!(
+                    " + total(typeof({name}) = 'text') * total(typeof({name}) <> 'text' AND {name} <> 0)"
+                );
+            }
+            values.push(format!("quote({})", value.unwrap_or("{}").replace("{}", &name)));
+            names.push(name);
         }
-        if texts == values {
+        if !is_spelled {
             return Ok(0);
         }
-        let [texts, values] = [texts, values].map(|list| {
-            format!(
-                "(SELECT COUNT(*) FROM (SELECT DISTINCT {} FROM {}))",
-                list.join(", "),
-                session.table(&plan.name)
-            )
-        });
-        Ok(session.counts(&format!("SELECT max({texts} - {values}, 0)"))?[0])
+        let select = format!(
+            "SELECT CAST(COUNT(*) - COUNT(DISTINCT {}){mixed} AS INTEGER) FROM (SELECT DISTINCT {} FROM {})",
+            values.join(" || ',' || "),
+            names.join(", "),
+            session.table(&plan.name)
+        );
+        Ok(session.counts(&select)?[0])
     }
 
     /// Writes the rows of the spool, or `only` those.
@@ -500,6 +542,12 @@ impl Load {
         for spare in spares.iter().rev() {
             if let Err(failure) = session.execute(&format!("DROP TABLE {}", session.table(spare))) {
                 messages::warn(format_args!("the old rows are still in {spare}: {}", failure.spoken()));
+            }
+        }
+        for LateCounter { statement, is_behind } in &self.late_counters {
+            if let (Err(failure), true) = (session.execute(statement), is_behind) {
+                let remedy = format!("the rows are committed, but a counter is behind; run {statement}");
+                return Err(failure.spoken().context(remedy).with_kind(Kind::AfterCommit));
             }
         }
         let late = self.execute(statements::divide(session, &self.options).1);

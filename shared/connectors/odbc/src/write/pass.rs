@@ -7,6 +7,7 @@
 use std::collections::HashSet;
 
 use cdm_base::Result;
+use cdm_rows::TableName;
 use cdm_stream::Reject;
 
 use crate::worker::Report;
@@ -47,6 +48,10 @@ pub struct Pass<'r> {
     pub is_last_chance: bool,
     /// The rows of the arrays that were refused.
     pub suspects: RowSet,
+    /// The views that are known to double no row.
+    pub sound_views: HashSet<TableName>,
+    /// A table has some key in two spellings, so it matters how many it had before.
+    pub counts_spellings: bool,
     /// The transaction must be made again.
     pub is_spoiled: bool,
 }
@@ -61,6 +66,8 @@ impl<'r> Pass<'r> {
             deferred_keys: HashSet::new(),
             is_last_chance: false,
             suspects: RowSet::default(),
+            sound_views: HashSet::new(),
+            counts_spellings: false,
             is_spoiled: false,
         }
     }

@@ -57,7 +57,12 @@ impl TableSink {
         // A file's records may well have a key that nobody named, and a replace would reset the other columns.
         let has_whole_rows =
             self.options.schema.is_some() || target.table.columns.len() >= table.columns.len();
-        Ok(if is_sync && has_whole_rows { Way::Replace } else { Way::AsItIs })
+        if !is_sync || !has_whole_rows {
+            return Ok(Way::AsItIs);
+        }
+        let mut referenced = self.store()?.referenced_keys(&target.name)?;
+        referenced.retain(|key| !self.options.by_position && fields(target, key).is_some());
+        Ok(referenced.into_iter().next().map_or(Way::Replace, Way::By))
     }
 }
 

@@ -26,6 +26,9 @@ impl<W: Writer> ServerSink<W> {
         for [off, _] in &self.switches {
             self.pool.get(Via::Main)?.execute(off).context("--triggers skip")?;
         }
+        for load in self.loads.iter().filter(|load| load.is_view && load.deletes()) {
+            self.pool.get(Via::Main)?.hold_view(&load.name)?;
+        }
         let mut bounds = self.look_before_deleting()?;
         let mut postponed = Vec::new();
         for group in groups.iter().rev() {
@@ -34,6 +37,8 @@ impl<W: Writer> ServerSink<W> {
                 postponed.push(group);
             }
         }
+        let without_keys =
+            (0..self.loads.len()).map(|index| self.delete_null_keys(index)).collect::<Result<Vec<_>>>()?;
         for (bounds, load) in bounds.iter_mut().zip(&self.loads).filter(|(_, load)| load.deletes()) {
             bounds.after_delete(self.pool.get(Via::Main)?, load, &self.options)?;
         }
@@ -51,6 +56,9 @@ impl<W: Writer> ServerSink<W> {
         }
         for group in postponed {
             self.delete_within_sight(group, Load::syncs, Self::delete_absent)??;
+        }
+        for (index, changed) in &mut self.changed {
+            changed.deleted = changed.deleted.map(|rows| rows + without_keys[*index]);
         }
         for [_, on] in &self.switches {
             self.pool.get(Via::Main)?.execute(on).context("--triggers skip")?;

@@ -9,6 +9,8 @@ pub trait WriteDialect: Dialect {
     /// Whether DDL ends the transaction. Tables are then built under scratch names and renamed.
     const DDL_COMMITS: bool;
     const BEGIN: &'static str;
+    /// Comes before `BEGIN`, where the rows that others commit must not change a count.
+    const STABLE_READS: Option<&'static str> = None;
     /// A statement that only shows that the connection works.
     const PING: &'static str = "SELECT 1";
     const BIG_INTEGER: &'static str = "bigint";

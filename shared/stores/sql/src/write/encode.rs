@@ -65,7 +65,7 @@ impl Encoder {
         let fields: Vec<Option<&Column>> =
             self.fields.iter().map(|field| field.map(|at| &batch.table().columns[at])).collect();
         let (mut values, mut sent, batch_index) = (Vec::new(), Vec::new(), chunk.batches.len());
-        let is_staged = load.staging.is_some();
+        let (is_staged, takes_null_keys) = (load.staging.is_some(), load.replaces_null_keys());
         if let Some(staging) = &mut load.staging {
             staging.start(batch);
         }
@@ -74,7 +74,9 @@ impl Encoder {
                 rejects(*reject)?;
                 continue;
             }
-            if let Some(&part) = load.merge_key.iter().find(|&&part| values[part].is_none_or(Raw::is_null)) {
+            let is_missing =
+                |&&part: &&usize| values[part].is_none_or(|value| value.is_null() && !takes_null_keys);
+            if let Some(&part) = load.merge_key.iter().find(is_missing) {
                 rejects(self.reject(record, &load.slots, part, values[part], "the key has no value".into()))?;
                 continue;
             }

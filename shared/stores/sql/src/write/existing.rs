@@ -44,6 +44,9 @@ impl<W: Writer> ServerSink<W> {
                     );
                 }
             }
+            for name in place.bases.iter().chain([&place.name]).filter(|_| exists && !self.options.recreate) {
+                self.pool.get(Self::CATALOG)?.check_triggers(name, target.events())?;
+            }
             // A skip that meets a hidden row is refused by the unique index.
             let needs_all_rows = match target.mode {
                 Mode::Replace | Mode::Upsert | Mode::Sync => !self.options.recreate,

@@ -65,7 +65,7 @@ impl<W: Writer> ServerSink<W> {
         let remedy = if is_closed {
             ""
         } else {
-            " (--mode sync keeps the rows that come again, which other tables may refer to)"
+            " (given a unique key, --mode sync keeps the rows that come again, which other tables may refer to)"
         };
         deleted.with_context(|| format!("deleting from {}{remedy}", first.name))
     }
@@ -84,17 +84,25 @@ impl<W: Writer> ServerSink<W> {
             let load = &self.loads[*index];
             Merge::new(self.pool.get(load.via)?, load, counts).prepare(rejects)?;
         }
-        if merged.len() < 2 {
-            for (index, counts) in &mut merged {
-                let load = &self.loads[*index];
-                Merge::new(self.pool.get(load.via)?, load, counts).run(rejects)?;
-            }
-            return Ok(merged);
+        // For each table in which a row has a stand-in value, its rejects so far.
+        let mut freed = Vec::new();
+        for (index, counts) in &merged {
+            freed.push(self.free_moving_values(*index)?.then_some(counts.rejected));
         }
-        let names: Vec<String> =
-            merged.iter().map(|(index, _)| self.loads[*index].name.to_string()).collect();
-        let cycle = format!("tables {} refer to each other, and are loaded as one", names.join(", "));
-        self.merge_cycle(&mut merged, &cycle, rejects)?;
+        if let [(index, counts)] = &mut merged[..] {
+            let load = &self.loads[*index];
+            Merge::new(self.pool.get(load.via)?, load, counts).run(rejects)?;
+        } else if !merged.is_empty() {
+            let names: Vec<String> =
+                merged.iter().map(|(index, _)| self.loads[*index].name.to_string()).collect();
+            let cycle = format!("tables {} refer to each other, and are loaded as one", names.join(", "));
+            self.merge_cycle(&mut merged, &cycle, rejects)?;
+        }
+        for ((index, counts), before) in merged.iter().zip(freed) {
+            if before.is_some_and(|before| counts.rejected > before) {
+                return Err(cdm_rows::keys::holder_rejected(&self.loads[*index].name));
+            }
+        }
         Ok(merged)
     }
 

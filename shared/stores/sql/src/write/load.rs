@@ -61,7 +61,7 @@ pub struct Load<W: Writer> {
     filled: BTreeSet<usize>,
     /// By slot, the most advanced counter of its fields.
     counters: BTreeMap<usize, Counter>,
-    unique: Option<Vec<Vec<String>>>,
+    pub unique: Option<Vec<Vec<String>>>,
     pub computed: Computed,
     /// The columns that have the source's own definition.
     exact: Vec<String>,
@@ -429,6 +429,14 @@ impl<W: Writer> Load<W> {
 
     pub fn syncs(&self) -> bool {
         self.mode == Mode::Sync && self.change == Change::None
+    }
+
+    /// A sync by a unique index that may hold nulls cannot match the rows that have one, and so replaces those.
+    pub fn replaces_null_keys(&self) -> bool {
+        self.syncs()
+            && self.primary_key.is_empty()
+            && self.is_unique(&self.merge_key)
+            && self.merge_key.iter().any(|&at| self.slots[at].column.nullable)
     }
 
     pub fn delete(&self, dialect: &W, options: &WriteOptions) -> String {

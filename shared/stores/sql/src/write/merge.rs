@@ -114,7 +114,56 @@ impl<'a, W: Writer> Merge<'a, W> {
     pub fn delete_absent(&mut self) -> Result<String> {
         self.connection.analyse_staging(&self.staged)?;
         let (keys, same) = self.staged_keys();
-        Ok(self.connection.delete_unmatched(&self.table, &format!("({keys})"), &same, &self.key[0]))
+        let mut delete =
+            self.connection.delete_unmatched(&self.table, &format!("({keys})"), &same, &self.key[0]);
+        if self.load.replaces_null_keys() {
+            delete += &format!(" AND NOT ({})", self.has_null_key("t."));
+        }
+        Ok(delete)
+    }
+
+    /// Whether the table has a row whose key is not staged.
+    pub fn has_absent(&mut self) -> Result<bool> {
+        let (keys, same) = self.staged_keys();
+        let absent =
+            format!("{} t LEFT JOIN ({keys}) s ON {same} WHERE s.{} IS NULL", self.table, self.key[0]);
+        Ok(self.connection.value(&self.connection.any_row(&absent))?.is_some())
+    }
+
+    pub fn has_null_key(&self, prefix: &str) -> String {
+        self.key.iter().map(|part| format!("{prefix}{part} IS NULL")).collect::<Vec<_>>().join(" OR ")
+    }
+
+    /// After the merge: whether the table would take one of the rows once more. It is left as it was.
+    pub fn takes_a_row_twice(&mut self) -> Result<bool> {
+        const TRIAL: &str = "cdm_twice";
+        let (staged, table) = (self.staged.clone(), self.table.clone());
+        let joined = format!("FROM {staged} s JOIN {table} t ON {}", self.same_key());
+        // A record with few fields may be fit only for an update.
+        let fullest = |from: &str| {
+            self.connection.one_row(&format!("SELECT s.{ROW} {from} ORDER BY s.{PRESENT} DESC"), 0)
+        };
+        let [shown, any] = [&joined, &format!("FROM {staged} s")].map(|from| fullest(from));
+        let row = match self.connection.value(&shown)? {
+            Some(row) => row,
+            None => self.connection.value(&any)?.unwrap_or_default(),
+        };
+        let chosen = format!("FROM {staged} s WHERE s.{ROW} = {row}");
+        let matches = format!("{joined} WHERE s.{ROW} = {row}");
+        let mut statements = Vec::new();
+        for (columns, _) in self.shapes(&chosen)? {
+            statements.extend(self.inserts(&columns, &chosen)?);
+        }
+        let before = self.count(&matches)?;
+        self.connection.execute(&W::savepoint(TRIAL))?;
+        let is_doubled = match self.connection.store_each(&statements) {
+            // A trigger may have merged the two.
+            Ok(_) => before == 0 || self.count(&matches)? > before,
+            Err(Fault::Refused(refusal)) => !refusal.is_duplicate,
+            Err(Fault::Failed(error)) => return Err(error),
+        };
+        self.connection.roll_back(&[W::roll_back_to(TRIAL), W::release_savepoint(TRIAL)])?;
+        Ok(is_doubled)
     }
 
     /// The query that counts the rows with a staged key, in a table that has the key's columns.
@@ -414,7 +463,10 @@ impl<'a, W: Writer> Merge<'a, W> {
         if !key.is_empty() {
             let is_upsert = self.load.mode.updates();
             let winner = if is_upsert && !folds { "MAX" } else { "MIN" };
-            let winners = format!("SELECT {winner}({ROW}) AS {ROW} {chosen} GROUP BY {key}");
+            let mut winners = format!("SELECT {winner}({ROW}) AS {ROW} {chosen} GROUP BY {key}");
+            if self.load.replaces_null_keys() {
+                winners += &format!(", CASE WHEN {} THEN {ROW} END", self.has_null_key(""));
+            }
             from += &format!(" JOIN {} w ON w.{ROW} = s.{ROW}", self.beside("_cdm_winners", ROW, &winners)?);
             let given = |slot: usize, new: String| format!("{} = 1 THEN {new}", flag::<W>(slot));
             statements.extend(self.update(&from, &condition, given).filter(|_| is_upsert));

@@ -17,6 +17,7 @@ mod keys;
 mod lanes;
 mod load;
 mod merge;
+mod moves;
 mod pool;
 mod schema;
 mod seen;
@@ -161,7 +162,11 @@ impl<W: Writer> ServerSink<W> {
         if std::mem::replace(&mut self.has_begun, true) || self.options.dry_run {
             return Ok(());
         }
-        self.pool.get(Via::Main)?.execute(W::BEGIN)
+        let main = self.pool.get(Via::Main)?;
+        if let Some(statement) = W::STABLE_READS.filter(|_| self.options.replace_where.is_some()) {
+            main.defer(statement)?;
+        }
+        main.execute(W::BEGIN)
     }
 
     /// Begins, with `--pre-sql`. Where the transaction cannot hold DDL, nothing depends on that until
@@ -243,6 +248,15 @@ impl<W: Writer> RowSink for ServerSink<W> {
         let name = self.place(name)?.name;
         let existing = self.pool.get(Self::CATALOG)?.inspect(&name)?;
         Ok(existing.and_then(|existing| existing.unique).unwrap_or_default())
+    }
+
+    fn referenced_keys(&mut self, name: &TableName) -> Result<Vec<Vec<String>>> {
+        let (name, catalog) = (self.place(name)?.name, self.pool.get(Self::CATALOG)?);
+        let Some(table) = catalog.inspect(&name)? else { return Ok(Vec::new()) };
+        let referenced = moves::referenced_columns(catalog, &name, &table.referrers)?;
+        let mut keys = table.unique.unwrap_or_default();
+        keys.retain(|key| key.iter().all(|column| referenced.contains(column)));
+        Ok(keys)
     }
 
     fn triggers(&mut self, target: &Target) -> Result<Vec<String>> {

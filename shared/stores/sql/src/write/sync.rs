@@ -3,7 +3,7 @@
 //! They come before the merge where they can, since a new row may have the unique value of one that goes.
 //! A row that others refer to waits until after it, since they may be moved to another.
 
-use cdm_base::{Error, Result};
+use cdm_base::{Error, Result, fail};
 
 use super::ServerSink;
 use super::isolate::Undo;
@@ -12,6 +12,31 @@ use super::pool::Via;
 use crate::{Fault, Writer};
 
 impl<W: Writer> ServerSink<W> {
+    /// See [`super::load::Load::replaces_null_keys`]. Returns how many rows went.
+    pub(super) fn delete_null_keys(&mut self, index: usize) -> Result<u64> {
+        let load = &self.loads[index];
+        if !load.replaces_null_keys() {
+            return Ok(0);
+        }
+        let main = self.pool.get(Via::Main)?;
+        let is_null = Merge::new(main, load, &mut Merged::default()).has_null_key("");
+        let rows = format!("{} WHERE {is_null}", main.table(&load.name));
+        if main.value(&main.any_row(&rows))?.is_none() {
+            return Ok(0);
+        }
+        for other in load.referrers.iter().filter(|other| other.cascades) {
+            let keys = self.pool.get(Self::CATALOG)?.foreign_keys(&other.name)?;
+            if keys.iter().any(|key| key.parent == load.name && key.cascades && !load.is_merge_key(key)) {
+                fail!(
+                    "deleting the rows of {} that have no key would cascade into {}; give the table a primary key",
+                    load.name,
+                    other.name
+                );
+            }
+        }
+        self.pool.get(Via::Main)?.delete_rows(&format!("DELETE FROM {rows}"))
+    }
+
     /// Deletes the rows whose keys the stream lacks, from a group of tables. The inner error says what stands in the way.
     pub(super) fn delete_absent(&mut self, group: &[usize]) -> Result<Result<()>> {
         let loads: Vec<_> =

@@ -314,6 +314,31 @@ pub trait Writer: Connection + WriteDialect + ChangeDialect + Definer + Sized {
         Ok(Unseen::None)
     }
 
+    /// The same for a view. `shown` are the referrers of its `bases`.
+    fn unseen_behind_view(
+        &mut self,
+        _view: &TableName,
+        _bases: &[TableName],
+        _shown: &[Referrer],
+    ) -> Result<Unseen> {
+        Ok(Unseen::None)
+    }
+
+    /// Keeps others from writing to a view's tables until the commit, where their rows could pass for this write's.
+    fn hold_view(&mut self, _view: &TableName) -> Result<()> {
+        Ok(())
+    }
+
+    /// A number that grows when this transaction deletes or updates rows of a table, if the server counts that.
+    fn rows_changed(&mut self, _name: &TableName) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
+    /// Fails if what the server itself does on these `events` would go wrong in this session.
+    fn check_triggers(&mut self, _name: &TableName, _events: &[&str]) -> Result<()> {
+        Ok(())
+    }
+
     /// A condition for the rows that this transaction wrote, where it would else see those that others commit meanwhile.
     fn own_rows(&mut self, _name: &TableName) -> Result<Option<&'static str>> {
         Ok(None)
