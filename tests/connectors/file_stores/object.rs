@@ -254,6 +254,8 @@ fn runs_take_turns_on_obs_by_an_append_where_the_bucket_takes_one() {
     for (bucket, seen) in [("none", "75\n1\n"), ("replicated", "75\n0\n"), ("file-system", "75\n0\n")] {
         assert_eq!(with_double(&store, "obs", bucket, script), seen, "{bucket}");
     }
+    // As an S3 server, the double takes no notice of conditions.
+    assert_eq!(with_double(&store, "obs", "none", &format!("AT=${{AT/obs/s3}}; {script}")), "75\n0\n");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! An object that only one of several runs can create.
 
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -64,23 +65,31 @@ impl Bucket {
         // Where no condition is heeded, rivals that all found the name free write it, and the last one wins.
         // The pause below outlasts the time between a rival's look and its write.
         let started = Instant::now();
-        let is_always_heeded = self.service.vendor == Vendor::Amazon && condition.is_some();
-        if !is_always_heeded && self.head(key)?.is_some() {
-            return Ok(false);
+        let is_s3 = self.service.vendor == Vendor::Amazon && condition.is_some();
+        let is_heeded = is_s3 && self.heeds_conditions.load(Ordering::Relaxed);
+        match if is_heeded { Ok(None) } else { self.head(key) } {
+            Ok(Some(_)) => return Ok(false),
+            Err(error) if error.is_temporary() || !is_s3 => return Err(error),
+            // To someone who may not list, S3 says "forbidden" for "missing".
+            Ok(None) | Err(_) => {}
         }
         let conditional: Headers = headers.iter().cloned().chain(condition.clone()).collect();
-        let response = self.call(Method::PUT, &self.service.url(key), &conditional, body)?;
+        let put = || self.call(Method::PUT, &self.service.url(key), &conditional, body);
+        let is_refusal = |status| matches!(status, StatusCode::PRECONDITION_FAILED | StatusCode::CONFLICT);
+        let response = put()?;
         // So says a server that speaks S3 and knows no conditions.
         if condition.is_some() && response.status() == StatusCode::NOT_IMPLEMENTED {
             return self.claim_by_putting(key, headers, body, None);
         }
-        if condition.is_some()
-            && matches!(response.status(), StatusCode::PRECONDITION_FAILED | StatusCode::CONFLICT)
-        {
+        if condition.is_some() && is_refusal(response.status()) {
             return Ok(false);
         }
         let response = self.accepted(response)?;
-        if is_always_heeded || condition.is_some() && !response.headers().contains_key("x-oss-version-id") {
+        if is_heeded || is_s3 && put().is_ok_and(|again| is_refusal(again.status())) {
+            self.heeds_conditions.store(true, Ordering::Relaxed);
+            return Ok(true);
+        }
+        if !is_s3 && condition.is_some() && !response.headers().contains_key("x-oss-version-id") {
             return Ok(true);
         }
         let own = response.headers().get(ETAG).and_then(|tag| tag.to_str().ok());

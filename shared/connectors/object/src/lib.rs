@@ -16,6 +16,7 @@ mod upload;
 
 use std::io::Read;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
@@ -48,13 +49,16 @@ fn open(location: &Location) -> Result<Arc<dyn Store>> {
     let transport = Transport::new(location, &service)?;
     let context = OperationContext::new().with_http_transport(HttpTransporter::new(transport.clone()));
     let operator = service.operator()?.map(|operator| operator.with_context(context));
-    Ok(Arc::new(ObjectStore(Arc::new(Bucket { service, transport, operator }))))
+    let heeds_conditions = service.is_at_amazon().into();
+    Ok(Arc::new(ObjectStore(Arc::new(Bucket { service, transport, operator, heeds_conditions }))))
 }
 
 struct Bucket {
     service: Service,
     transport: Transport,
     operator: Option<Operator>,
+    /// Some servers that speak S3 ignore `If-None-Match`, so any but Amazon's must show that it does not.
+    heeds_conditions: AtomicBool,
 }
 
 impl Bucket {

@@ -167,6 +167,11 @@ impl Service {
         operator.map(Some).map_err(from_opendal)
     }
 
+    pub fn is_at_amazon(&self) -> bool {
+        self.vendor == Vendor::Amazon
+            && self.endpoint.host_str().is_some_and(|host| host.ends_with(".amazonaws.com"))
+    }
+
     pub fn bucket_url(&self) -> &str {
         &self.bucket_url
     }
