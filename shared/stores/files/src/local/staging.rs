@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::JoinHandle;
 use std::time::SystemTime;
 
 use cdm_base::{Context, Result, fail};
@@ -72,7 +73,7 @@ pub(super) fn start(new: &NewFile<'_>, unsynced: &Arc<Unsynced>) -> Result<Box<d
         // Only widens what the umask narrowed, and not every file system has modes.
         let _ = rustix::fs::fchmod(&file, mode);
     }
-    Ok(Box::new(LocalUpload { file: file.into(), mtime: new.mtime, staged, unflushed: 0 }))
+    Ok(Box::new(LocalUpload { file: file.into(), mtime: new.mtime, staged, unflushed: 0, syncing: None }))
 }
 
 pub(super) fn reopen(
@@ -94,7 +95,7 @@ pub(super) fn reopen(
     }
     file.set_len(offset)?;
     file.seek(SeekFrom::Start(offset))?;
-    Ok(Some(Box::new(LocalUpload { file, mtime: new.mtime, staged, unflushed: 0 })))
+    Ok(Some(Box::new(LocalUpload { file, mtime: new.mtime, staged, unflushed: 0, syncing: None })))
 }
 
 pub(super) fn rename(directory: BorrowedFd<'_>, from: &str, to: &str, how: Publish) -> io::Result<bool> {
@@ -122,6 +123,31 @@ struct LocalUpload {
     mtime: Option<SystemTime>,
     staged: LocalStaged,
     unflushed: usize,
+    /// A sync of what came earlier. The system tells of a lost write only once, so its outcome counts.
+    syncing: Option<JoinHandle<io::Result<()>>>,
+}
+
+impl LocalUpload {
+    /// Empties the disk's own cache meanwhile, unless that is under way.
+    fn sync_in_background(&mut self) -> io::Result<()> {
+        if self.syncing.as_ref().is_none_or(JoinHandle::is_finished) {
+            self.wait_for_sync()?;
+            // Where descriptors or threads run short, the final sync does it all.
+            let start = |file: File| std::thread::Builder::new().spawn(move || file.sync_data());
+            self.syncing = self.file.try_clone().and_then(start).ok();
+        }
+        Ok(())
+    }
+
+    fn wait_for_sync(&mut self) -> io::Result<()> {
+        self.syncing
+            .take()
+            .map_or(Ok(()), |thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    }
+
+    fn sync(&mut self) -> io::Result<()> {
+        self.file.sync_all().and_then(|()| self.wait_for_sync())
+    }
 }
 
 /// A large file goes to the disk as it grows, so that little is left for its final sync.
@@ -136,6 +162,7 @@ impl Write for LocalUpload {
             // Starts the writing without waiting, and frees the pages that are already on the disk.
             #[cfg(target_os = "linux")]
             let _ = rustix::fs::fadvise(&self.file, 0, None, rustix::fs::Advice::DontNeed);
+            self.sync_in_background()?;
         }
         Ok(count)
     }
@@ -146,7 +173,7 @@ impl Write for LocalUpload {
 }
 
 impl Upload for LocalUpload {
-    fn finish(self: Box<Self>) -> Result<Box<dyn Staged>> {
+    fn finish(mut self: Box<Self>) -> Result<Box<dyn Staged>> {
         if let Some(mtime) = self.mtime {
             match self.file.set_modified(mtime) {
                 // A share that maps every file to one owner refuses this; the content is still good.
@@ -155,12 +182,12 @@ impl Upload for LocalUpload {
                 other => other?,
             }
         }
-        self.file.sync_all()?;
+        self.sync()?;
         Ok(Box::new(self.staged))
     }
 
     fn keep(mut self: Box<Self>) -> Result<String> {
-        self.file.sync_all()?;
+        self.sync()?;
         let name = self.staged.temporary.clone().unwrap_or_default();
         if temporary::kept(&name).is_ok() {
             return Ok(name);
