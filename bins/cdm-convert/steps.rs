@@ -74,12 +74,13 @@ fn plan_expression(planner: &mut Planner<'_>, fields: &str, expression: &Express
         let column =
             Column { kind, guessed, nullable: nullable || target.column.nullable, ..target.column.clone() };
         let inputs = formula.inputs.clone();
+        let is_remembered = target.index.is_some_and(|index| formula.is_function_of(index));
         let conversion =
             Conversion::new(column, move |work, value, out| formula.push_json(work, Some(value), out));
         let text = expression.text();
         let keeps_apart =
             is_a_digest(text) || target.column.kind.integer_range().is_some() && is_a_shift(text);
-        Ok(Some(conversion.hiding().reading(inputs).keeping_apart(keeps_apart)))
+        Ok(Some(conversion.hiding().reading(inputs).keeping_apart(keeps_apart).remembered(is_remembered)))
     })
 }
 

@@ -54,6 +54,16 @@ impl Sieve {
         program.columns_read().unwrap_or_else(|| (0..self.table.columns.len()).collect())
     }
 
+    /// Empty if each record must be seen anyway.
+    fn sure_truths(&self, batch: &Batch) -> Vec<Option<bool>> {
+        match &self.condition {
+            Some((_, program)) if self.dropped.is_none() && program.unsampled_names().is_empty() => {
+                program.sure_truths(batch)
+            }
+            _ => Vec::new(),
+        }
+    }
+
     #[inline(always)]
     pub fn judge(&self, record: Record<'_>) -> After {
         let verdict = self.condition.as_ref().map_or(Ok(true), |(watch, program)| {
@@ -71,6 +81,15 @@ impl Sieve {
     }
 }
 
+#[inline(always)]
+fn copy_chosen(batch: &Batch, chosen: &mut Vec<usize>, out: &mut Emitter<'_>) -> Result<()> {
+    for &index in &*chosen {
+        out.copy(batch.record(index))?;
+    }
+    chosen.clear();
+    Ok(())
+}
+
 impl Step for Sieve {
     fn table(&self) -> &Arc<Table> {
         &self.table
@@ -78,7 +97,8 @@ impl Step for Sieve {
 
     fn apply(&self, batch: &Batch, out: &mut Emitter<'_>) -> Result<u64> {
         let (room, mut kept, mut filtered) = (self.limit.room(), 0, 0);
-        for (index, record) in batch.records().enumerate() {
+        let (truths, mut chosen) = (self.sure_truths(batch), Vec::with_capacity(batch.len()));
+        for index in 0..batch.len() {
             if kept == room {
                 self.limit.cut();
                 filtered += if self.limit.reads_on { (batch.len() - index) as u64 } else { 0 };
@@ -87,6 +107,16 @@ impl Step for Sieve {
                 }
                 break;
             }
+            if let Some(&Some(passes)) = truths.get(index) {
+                // No branch depends on the verdict, which no processor could predict.
+                let is_kept = passes != self.invert;
+                chosen.push(index);
+                chosen.truncate(chosen.len() - usize::from(!is_kept));
+                (kept, filtered) = (kept + u64::from(is_kept), filtered + u64::from(!is_kept));
+                continue;
+            }
+            copy_chosen(batch, &mut chosen, out)?;
+            let record = batch.record(index);
             match self.judge(record) {
                 After::Filtered => {
                     filtered += 1;
@@ -101,6 +131,7 @@ impl Step for Sieve {
                 After::Rejected(reject) => out.reject(*reject)?,
             }
         }
+        copy_chosen(batch, &mut chosen, out)?;
         self.limit.spend(kept);
         Ok(filtered)
     }

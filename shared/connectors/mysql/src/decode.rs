@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use cdm_base::Result;
 use cdm_sql::unreadable_row;
-use cdm_stream::{Column, Emitter, Reject, Table, Type, Value, codec, json, number};
+use cdm_stream::{Column, Emitter, Plain, Reject, Table, Type, Value, codec, json, number};
 use chrono::{DateTime, Datelike, NaiveDate, NaiveTime, Timelike, Utc};
 use mysql::{Row, Value as Cell};
 
@@ -42,7 +42,14 @@ impl<'a> Decoder<'a> {
     }
 
     pub fn emit(&self, line: u64, cells: &Row, out: &mut Emitter<'_>) -> Result<()> {
-        let cell = |at| cells.as_ref(at).unwrap_or(&Cell::NULL);
+        let (cell, columns) = (|at| cells.as_ref(at).unwrap_or(&Cell::NULL), &self.table.columns[..]);
+        if out.plain(
+            line,
+            #[inline(always)]
+            |at| plain(cell(at), &columns[at].kind),
+        )? {
+            return Ok(());
+        }
         if self.try_emit(line, |at| Some(cell(at)), out)? { Ok(()) } else { self.reject(line, cell, out) }
     }
 
@@ -154,6 +161,25 @@ impl<'a> Decoder<'a> {
             );
         }
         text(cell, kind == Some(&Type::Date))
+    }
+}
+
+/// The cells for which [`Decoder::push_cell`] makes no choice.
+#[inline(always)]
+fn plain<'c>(cell: &'c Cell, kind: &Type) -> Option<Plain<'c>> {
+    match (cell, kind) {
+        (Cell::NULL, _) => Some(Plain::Null),
+        (Cell::Bytes(bytes), Type::String(_)) => Some(Plain::Text(bytes)),
+        (Cell::Bytes(bytes), Type::Decimal(_)) => Some(Plain::Digits(bytes)),
+        (_, Type::TimestampTz) => unix_time(cell)
+            .filter(|&instant| instant != DateTime::UNIX_EPOCH)
+            .map(|instant| Plain::Utc(instant.naive_utc())),
+        (_, Type::String(_)) => None,
+        (&Cell::Int(number), _) => Some(Plain::Int(number)),
+        (&Cell::UInt(number), _) => number.try_into().ok().map(Plain::Int),
+        (_, Type::Date) => calendar_time(cell).map(|time| Plain::Date(time.date())),
+        (_, Type::Timestamp) => calendar_time(cell).map(Plain::Timestamp),
+        _ => None,
     }
 }
 

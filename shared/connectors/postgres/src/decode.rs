@@ -6,9 +6,7 @@ use std::sync::Arc;
 use cdm_base::{Result, fail};
 use cdm_sql::text::NULL;
 use cdm_sql::unreadable_row;
-use cdm_stream::{
-    BLOCK_BYTES, Delimited, Emitter, Form, Marking, Reject, Table, Type, Value, codec, json, special,
-};
+use cdm_stream::{Delimited, Emitter, Form, Marking, Reject, Table, Type, Value, codec, json, special};
 use encoding_rs::Encoding;
 
 use crate::array::{self, Node};
@@ -20,10 +18,8 @@ use crate::types::{self, PgType, Quirk};
 const OTHER_ENCODING: &str =
     "--postgres-encoding latin1 names another encoding, and --type COL=bytes reads its bytes";
 
-const LINE_FEEDS: &str = match str::from_utf8(&[b'\n'; Delimited::SLACK]) {
-    Ok(text) => text,
-    Err(_) => unreachable!(),
-};
+/// So many lines are checked for UTF-8 at once.
+const HELD_BYTES: usize = 32 << 10;
 
 pub struct Decoder<'a> {
     table: &'a Arc<Table>,
@@ -35,8 +31,8 @@ pub struct Decoder<'a> {
     rows: u64,
     /// Set if most lines can become records unsplit.
     whole: Option<Delimited>,
-    /// A line, with the room after it that `whole` needs.
-    padded: String,
+    /// Lines that wait for [`Decoder::flush`].
+    held: Vec<u8>,
 }
 
 /// What a column's text needs, so that it depends on nothing but the value.
@@ -82,29 +78,57 @@ impl<'a> Decoder<'a> {
             whole: forms
                 .collect::<Option<_>>()
                 .and_then(|forms| Delimited::new(b'\t', Marking::Backslash, forms)),
-            padded: String::new(),
+            held: Vec::new(),
             cleanups,
             rows: 0,
         }
     }
 
+    /// Call [`Decoder::flush`] after the last.
+    #[inline]
     pub fn row(&mut self, line: &[u8], out: &mut Emitter<'_>) -> Result<()> {
-        self.rows += 1;
-        let needs_care = !self.as_bytes.is_empty() || charset::applies_to_all(self.encoding);
-        match simdutf8::basic::from_utf8(line) {
-            Ok(line) if !needs_care && self.emit_whole(line, out)? => Ok(()),
-            Ok(line) if !needs_care => self.emit(line, out),
-            _ => self.transcode(line, out),
+        if self.held.len() + line.len() >= HELD_BYTES {
+            self.flush(out)?;
         }
+        if line.len() >= HELD_BYTES {
+            return self.any_row(line, out);
+        }
+        self.held.extend_from_slice(line);
+        self.held.push(b'\n');
+        Ok(())
     }
 
-    #[inline]
-    fn emit_whole(&mut self, line: &str, out: &mut Emitter<'_>) -> Result<bool> {
-        let Some(format) = self.whole.as_ref().filter(|_| line.len() < BLOCK_BYTES) else { return Ok(false) };
-        self.padded.clear();
-        self.padded.push_str(line);
-        self.padded.push_str(LINE_FEEDS);
-        Ok(out.delimited(self.rows, &self.padded, format)?.is_some())
+    pub fn flush(&mut self, out: &mut Emitter<'_>) -> Result<()> {
+        let mut held = std::mem::take(&mut self.held);
+        let (mut at, end) = (0, held.len());
+        held.extend([b'\n'; Delimited::SLACK]);
+        let text = simdutf8::basic::from_utf8(&held).ok().filter(|_| !self.needs_care());
+        while at < end {
+            if let Some((text, format)) = text.zip(self.whole.as_ref())
+                && let Some(taken) = out.delimited(self.rows + 1, &text[at..], format)?
+            {
+                (self.rows, at) = (self.rows + 1, at + taken.bytes);
+                continue;
+            }
+            let length = memchr::memchr(b'\n', &held[at..]).unwrap_or_default();
+            self.any_row(&held[at..][..length], out)?;
+            at += length + 1;
+        }
+        held.clear();
+        self.held = held;
+        Ok(())
+    }
+
+    fn needs_care(&self) -> bool {
+        !self.as_bytes.is_empty() || charset::applies_to_all(self.encoding)
+    }
+
+    fn any_row(&mut self, line: &[u8], out: &mut Emitter<'_>) -> Result<()> {
+        self.rows += 1;
+        match simdutf8::basic::from_utf8(line) {
+            Ok(line) if !self.needs_care() => self.emit(line, out),
+            _ => self.transcode(line, out),
+        }
     }
 
     /// A row of the log. It cannot be left out as a reject, since later changes build on it.
@@ -347,6 +371,53 @@ mod tests {
             push_text(&mut json, &field);
             assert_eq!(Raw::parse(&json).unwrap().text(), unescape(&field));
         }
+    }
+
+    #[test]
+    fn lines_that_are_taken_whole_give_what_their_fields_give() {
+        let columns = [("a", Type::TEXT), ("n", Type::Int32), ("b", Type::TEXT)];
+        let table =
+            Arc::new(Table::new("t", columns.map(|(name, kind)| cdm_stream::Column::new(name, kind)).into()));
+        let pieces = [
+            "a",
+            "N",
+            "订",
+            "a text of some length",
+            "\"",
+            "\u{1}",
+            r"\\",
+            r"\b",
+            r"\n",
+            r"\r",
+            r"\t",
+            r"\v",
+        ];
+        let mut random = fastrand::Rng::with_seed(5);
+        let mut field = || match random.usize(..7) {
+            6 => NULL.to_string(),
+            length => (0..length).map(|_| random.choice(pieces).unwrap()).collect(),
+        };
+        let lines: Vec<String> =
+            (0..3000).map(|number| format!("{}\t{number}\t{}", field(), field())).collect();
+        let [whole, split] = [Decoder::row, Decoder::any_row].map(|take| {
+            let mut records = Vec::new();
+            let mut out = Emitter::new(|item| {
+                if let cdm_stream::Item::Records(batch) = item {
+                    let shown = |record: cdm_stream::Record| {
+                        format!("{} {} {:?}", record.line(), record.json(), Vec::from_iter(record.values()))
+                    };
+                    records.extend(batch.records().map(shown));
+                }
+                Ok(())
+            });
+            let mut decoder = Decoder::new(&table, None);
+            out.table(table.clone()).unwrap();
+            lines.iter().for_each(|line| take(&mut decoder, line.as_bytes(), &mut out).unwrap());
+            decoder.flush(&mut out).and_then(|()| out.flush()).unwrap();
+            drop(out);
+            records
+        });
+        assert_eq!((whole.len(), whole), (3000, split));
     }
 
     #[test]

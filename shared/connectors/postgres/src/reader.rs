@@ -182,7 +182,8 @@ impl Reader for Session {
 
     fn stream(&mut self, select: &str, table: &Arc<Table>, out: &mut Emitter<'_>) -> Result<()> {
         let mut decoder = Decoder::new(table, self.settings.encoding.filter(|_| self.is_sql_ascii));
-        self.copy_out(select, |line| decoder.row(line, out))
+        self.copy_out(select, |line| decoder.row(line, out))?;
+        decoder.flush(out)
     }
 }
 

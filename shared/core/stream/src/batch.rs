@@ -3,15 +3,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::lines::Marked;
 use crate::simd::Simd;
 use crate::table::Layout;
-use crate::{BLOCK_BYTES, Raw, Reject, Table, json, scan};
+use crate::{BLOCK_BYTES, Raw, Reject, Table, scan};
 
 /// Caps the memory of a batch whose records are short and whose table is wide.
 const MAX_SPANS: usize = 1 << 17;
-/// Room is made for several records' spans at a time.
-const SPANS_AT_ONCE: usize = 128;
+/// How many lines are scanned side by side. It starts with few, since the work after an unexpected line is lost.
+const FEWEST_LINES: usize = 2;
+const MOST_LINES: usize = 32;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Span {
@@ -98,6 +98,25 @@ impl Batch {
         (0..self.len()).map(|index| self.record(index))
     }
 
+    /// [`Record::place_of`] for each record.
+    #[inline]
+    pub fn places_of(&self, column: usize) -> impl Iterator<Item = Range<usize>> {
+        self.spans.chunks_exact(self.table.columns.len()).map(move |spans| spans[column].range())
+    }
+
+    /// Puts a value in the place of one that is as long. Otherwise it changes nothing, and returns false.
+    #[inline(always)]
+    pub fn overwrite(&mut self, record: usize, column: usize, value: Raw<'_>) -> bool {
+        let place = self.record(record).place_of(column);
+        // SAFETY: one whole value takes the place of another.
+        let old = unsafe { &mut self.text.as_bytes_mut()[place] };
+        let is_as_long = old.len() == value.json().len();
+        if is_as_long {
+            old.copy_from_slice(value.json().as_bytes());
+        }
+        is_as_long
+    }
+
     /// Keeps the first `length` records.
     pub fn truncate(&mut self, length: usize) {
         self.entries.truncate(length);
@@ -151,9 +170,9 @@ impl Batch {
         let (first_span, first_extra) = (self.spans.len(), self.extras.len());
         self.spans.resize(first_span + layout.keys.len(), Span::MISSING);
         let (bytes, spans) = (text.as_bytes(), &mut self.spans[first_span..]);
-        let plain_length = |at| Some(json::plain_run(bytes, at) - at);
-        if let Some(next) = scan::expected(Simd::BASELINE, &layout.expected, bytes, plain_length, at, spans) {
-            return Ok(next);
+        let mut place = [at as u32];
+        if scan::expected(Simd::BASELINE, &layout.expected, bytes, &mut place, spans) == 1 {
+            return Ok(place[0] as usize);
         }
         let line = text[at..].split('\n').next().unwrap_or_default();
         spans.fill(Span::MISSING);
@@ -164,36 +183,39 @@ impl Batch {
         Ok(at + line.len() + 1)
     }
 
-    /// Takes the lines from `at` of `text` for as long as they are as expected and the batch has room.
+    /// Takes `lines` of `padded` for as long as they are as expected and the batch has room.
     /// Returns where the next one starts.
     #[inline(always)]
     pub(crate) fn scan_run(
         &mut self,
         layout: &Layout,
-        text: &Marked<'_>,
-        mut at: usize,
+        padded: &[u8],
+        lines: Range<usize>,
         mut next_line: impl FnMut() -> u64,
     ) -> usize {
         let (keys, width) = (&layout.expected[..], layout.keys.len());
-        let (bytes, end) = (text.onward, text.text.len().min(BLOCK_BYTES));
-        let (plain_length, extras_end) = (text.marks.counter(text.start), self.extras.len() as u32);
-        while width > 0 && self.spans.len() < MAX_SPANS {
+        let (mut at, end, extras_end) = (lines.start, lines.end.min(BLOCK_BYTES), self.extras.len() as u32);
+        let (mut places, mut wanted) = ([0; MOST_LINES], FEWEST_LINES);
+        while width > 0 && at < end && self.spans.len() < MAX_SPANS {
             let first = self.spans.len();
-            self.spans.resize(first + SPANS_AT_ONCE.next_multiple_of(width), Span::MISSING);
-            for spans in self.spans[first..].chunks_exact_mut(width) {
-                let scan = || {
-                    Simd::widest(
-                        #[inline(always)]
-                        move |simd| scan::expected(simd, keys, bytes, plain_length, at, spans),
-                    )
-                };
-                let Some(next) = (at < end).then(scan).flatten() else {
-                    self.spans.truncate(self.len() * width);
-                    return at;
-                };
-                at = next;
-                self.entries.push(Entry { text_end: at as u32, extras_end, line: next_line() });
+            let places = &mut places[..wanted.min((MAX_SPANS - first).div_ceil(width))];
+            self.spans.resize(first + places.len() * width, Span::MISSING);
+            let spans = &mut self.spans[first..];
+            let count = Simd::widest(
+                #[inline(always)]
+                |simd| {
+                    let found = scan::line_starts(simd, padded, at, end, places);
+                    scan::expected(simd, keys, padded, &mut places[..found], spans)
+                },
+            );
+            self.spans.truncate(first + count * width);
+            let ends = places[..count].iter();
+            self.entries.extend(ends.map(|&text_end| Entry { text_end, extras_end, line: next_line() }));
+            at = places[..count].last().map_or(at, |&next| next as usize);
+            if count < places.len() {
+                break;
             }
+            wanted = MOST_LINES.min(wanted * 4);
         }
         at
     }
@@ -220,24 +242,10 @@ impl Batch {
     pub(crate) fn push_patched<'v>(
         &mut self,
         record: Record<'_>,
-        changes: impl Iterator<Item = (usize, Option<Raw<'v>>)> + Clone,
+        changes: impl Iterator<Item = (usize, Option<Raw<'v>>)>,
     ) -> bool {
         if !record.extra_spans().is_empty() {
             return false;
-        }
-        let is_as_long = |(column, value): (usize, Option<Raw>)| {
-            value.is_some_and(|value| value.json().len() == record.place_of(column).len())
-        };
-        if changes.clone().all(is_as_long) {
-            let by = self.text.len().wrapping_sub(record.place().start);
-            self.push_copy(record);
-            for (column, value) in changes {
-                let value = value.map_or("", Raw::json).as_bytes();
-                // SAFETY: one whole value takes the place of another.
-                let text = unsafe { self.text.as_bytes_mut() };
-                text[record.place_of(column).start.wrapping_add(by)..][..value.len()].copy_from_slice(value);
-            }
-            return true;
         }
         let (source, mut rest) = (&record.batch.text, record.place());
         let (first, by) = (self.spans.len(), (self.text.len() as u32).wrapping_sub(rest.start as u32));
@@ -306,6 +314,13 @@ impl<'a> Record<'a> {
     pub fn extras(self) -> impl ExactSizeIterator<Item = (&'a str, Raw<'a>)> {
         let text = &self.batch.text;
         self.extra_spans().iter().map(|(name, span)| (name.as_str(), Raw::trusted(&text[span.range()])))
+    }
+
+    /// Whether it has a field for each column, and no other.
+    #[inline]
+    pub fn is_regular(self) -> bool {
+        self.extra_spans().is_empty()
+            && !self.spans.iter().fold(false, |lacks, span| lacks | (span.start == 0))
     }
 
     /// Every field that is present: the columns, then the others.

@@ -1,4 +1,4 @@
-//! Turns a line of delimited text into a record in one pass, if nothing in it is escaped.
+//! Turns a line of delimited text into a record in one pass, if it has only the commonest escapes.
 
 use std::mem::MaybeUninit;
 
@@ -26,6 +26,13 @@ pub enum Marking {
     Quotes,
     /// `\N` is null.
     Backslash,
+}
+
+/// How much text a record has taken.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Taken {
+    pub bytes: usize,
+    pub lines: u64,
 }
 
 /// Lines end with LF or CRLF.
@@ -58,7 +65,7 @@ impl Delimited {
     }
 
     /// Writes the members of the line that starts `text`, and a span for each, as if `room` began at `offset`.
-    /// Every piece lies between ASCII bytes, so it is whole characters. Returns where the next line starts.
+    /// Every piece lies between ASCII bytes, so it is whole characters.
     #[inline(always)]
     pub(crate) fn write(
         &self,
@@ -67,11 +74,11 @@ impl Delimited {
         keys: &[PaddedKey],
         (spans, offset): (&mut [MaybeUninit<Span>], usize),
         room: &mut Room<'_>,
-    ) -> Option<usize> {
+    ) -> Option<Taken> {
         let (delimiter, forms, spans) =
             (self.delimiter, self.forms.get(..keys.len())?, spans.get_mut(..keys.len())?);
         // The stops of several fields are found at once, so that the search for one does not wait for the one before.
-        let (mut rest, mut follower, mut stops) = (text, delimiter, 0);
+        let (mut rest, mut follower, mut stops, mut lines) = (text, delimiter, 0, 1);
         for (column, key) in keys.iter().enumerate() {
             let window = rest.first_chunk::<{ Self::SLACK }>().filter(|_| follower == delimiter)?;
             if stops == 0 {
@@ -82,7 +89,7 @@ impl Delimited {
             let (block, form) = (window.first_chunk()?, forms[column]);
             let (head, start) = ((&key.head, key.text.len()), offset + room.written() + key.text.len());
             let mut end = (stops as u32).trailing_zeros() as usize;
-            if (1..BLOCK).contains(&end) && head.1 <= BLOCK {
+            if (1..BLOCK).contains(&end) && head.1 <= BLOCK && !matches!(window[end], b'"' | b'\\') {
                 if form == Form::Text {
                     room.member(head, (block, end), true)?;
                 } else {
@@ -90,7 +97,7 @@ impl Delimited {
                 }
                 (follower, rest, stops) = (window[end], &rest[end + 1..], stops >> (end + 1));
             } else {
-                end = self.write_any(simd, rest, key, form, room)?;
+                end = self.write_any(simd, rest, (key, form), &mut lines, room)?;
                 (follower, rest) = (*rest.get(end)?, &rest[end + 1..]);
                 stops = if end < 127 { stops >> (end + 1) } else { 0 };
             }
@@ -98,8 +105,8 @@ impl Delimited {
         }
         let next = text.len() - rest.len();
         match (follower, rest) {
-            (b'\n', _) => Some(next),
-            (b'\r', [b'\n', ..]) => Some(next + 1),
+            (b'\n', _) => Some(Taken { bytes: next, lines }),
+            (b'\r', [b'\n', ..]) => Some(Taken { bytes: next + 1, lines }),
             _ => None,
         }
     }
@@ -109,44 +116,70 @@ impl Delimited {
         simd.escaped(block) | simd.equal(block, self.delimiter)
     }
 
-    /// For a field that is empty, null, quoted or long. Returns where it ends.
+    /// For a field that is empty, null, quoted, escaped or long. Returns where it ends.
     #[inline(always)]
     fn write_any(
         &self,
         simd: Simd,
         text: &[u8],
-        key: &PaddedKey,
-        form: Form,
+        (key, form): (&PaddedKey, Form),
+        lines: &mut u64,
         room: &mut Room<'_>,
     ) -> Option<usize> {
         room.piece(key.padded(), key.text.len())?;
-        let quote = usize::from(self.marking == Marking::Quotes && text.first() == Some(&b'"'));
-        let (value, mut length) = (&text[quote..], 0);
-        loop {
-            let block = value.get(length..)?.first_chunk()?;
-            let stops = if quote == 1 { simd.escaped(block) } else { self.stops(simd, block) };
-            length += stops.trailing_zeros() as usize;
-            if stops != 0 {
-                break;
-            }
-        }
+        let is_quoted = self.marking == Marking::Quotes && text.first() == Some(&b'"');
+        let mut rest = &text[usize::from(is_quoted)..];
+        let mut length = self.plain_length(simd, rest, is_quoted)?;
         if self.marking == Marking::Backslash && text.starts_with(b"\\N") {
             return room.word(b"null").map(|()| 2);
         }
-        if self.marking != Marking::Backslash && length + quote == 0 {
+        if self.marking != Marking::Backslash && length == 0 && !is_quoted {
             return room.word(b"null").map(|()| 0);
         }
-        if quote == 1 && value[length] != b'"' {
-            return None;
-        }
-        if form.quotes(simd, value.first_chunk()?, length)? {
+        if form.quotes(simd, rest.first_chunk()?, length)? {
             room.word(b"\"")?;
-            room.piece(value, length)?;
+            room.piece(rest, length)?;
+            while form == Form::Text
+                && let Some((letter, taken)) = self.escape(&rest[length..], is_quoted)
+            {
+                *lines += u64::from(rest[length] == b'\n');
+                rest = &rest[length + taken..];
+                length = self.plain_length(simd, rest, is_quoted)?;
+                room.word(&[b'\\', letter])?;
+                room.piece(rest, length)?;
+            }
             room.word(b"\"")?;
         } else {
-            room.piece(value, length)?;
+            room.piece(rest, length)?;
         }
-        Some(length + 2 * quote)
+        (!is_quoted || rest[length] == b'"')
+            .then_some(text.len() - rest.len() + length + usize::from(is_quoted))
+    }
+
+    #[inline(always)]
+    fn plain_length(&self, simd: Simd, text: &[u8], is_quoted: bool) -> Option<usize> {
+        let mut length = 0;
+        loop {
+            let block = text.get(length..)?.first_chunk()?;
+            let stops = if is_quoted { simd.escaped(block) } else { self.stops(simd, block) };
+            length += stops.trailing_zeros() as usize;
+            if stops != 0 {
+                return Some(length);
+            }
+        }
+    }
+
+    /// The letter of JSON's escape for what starts `text`, and how many bytes that is.
+    #[inline(always)]
+    fn escape(&self, text: &[u8], is_quoted: bool) -> Option<(u8, usize)> {
+        match text {
+            [b'"', b'"', ..] if is_quoted => Some((b'"', 2)),
+            [b'\n', ..] if is_quoted => Some((b'n', 1)),
+            _ if self.marking != Marking::Backslash => None,
+            [b'"', ..] => Some((b'"', 1)),
+            [b'\\', letter @ (b'\\' | b'n' | b'r' | b't'), ..] => Some((*letter, 2)),
+            _ => None,
+        }
     }
 }
 

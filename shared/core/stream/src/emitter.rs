@@ -8,7 +8,10 @@ use cdm_base::{Result, fail};
 use crate::batch::Span;
 use crate::simd::Simd;
 use crate::table::Layout;
-use crate::{Batch, Delimited, Item, MAX_LINE_BYTES, Raw, Record, Reject, Room, Table, Value, codec, json};
+use crate::{
+    Batch, Delimited, Item, MAX_LINE_BYTES, Plain, Raw, Record, Reject, Room, Table, Taken, Value, codec,
+    json, plain,
+};
 
 /// Room for a delimited line is made before its length is known.
 const USUAL_VALUE_BYTES: usize = 64;
@@ -20,6 +23,8 @@ pub struct Emitter<'a> {
     batch: Batch,
     /// The records come in pairs, which a full batch must not part.
     in_pairs: bool,
+    /// How many records in a row [`Emitter::plain`] has declined.
+    declined: u64,
 }
 
 impl<'a> Emitter<'a> {
@@ -29,6 +34,7 @@ impl<'a> Emitter<'a> {
             layout: Layout::default(),
             batch: Batch::default(),
             in_pairs: false,
+            declined: 0,
         }
     }
 
@@ -67,13 +73,13 @@ impl<'a> Emitter<'a> {
         Row { emitter: self, start, column: 0, line, finished: false }
     }
 
-    /// Adds the line that starts `text` as a record, far quicker than [`Emitter::row`], and returns where the next
-    /// line starts. It adds nothing, and returns `None`, if anything in the line is out of the ordinary.
+    /// Adds the line that starts `text` as a record, far quicker than [`Emitter::row`].
+    /// It adds nothing, and returns `None`, if anything in the line is out of the ordinary.
     #[inline]
-    pub fn delimited(&mut self, line: u64, text: &str, format: &Delimited) -> Result<Option<usize>> {
+    pub fn delimited(&mut self, line: u64, text: &str, format: &Delimited) -> Result<Option<Taken>> {
         let (keys, Batch { text: out, spans, .. }) = (&self.layout.padded_keys[..], &mut self.batch);
         assert_eq!(format.width(), keys.len(), "each column has a form");
-        let (start, first_span, mut next) = (out.len(), spans.len(), 0);
+        let (start, first_span, mut taken) = (out.len(), spans.len(), Taken::default());
         spans.reserve(keys.len());
         let new_spans = spans.spare_capacity_mut();
         // SAFETY: it gets ASCII, whole keys, and whole characters of `text`.
@@ -87,7 +93,7 @@ impl<'a> Emitter<'a> {
                     most,
                     #[inline(always)]
                     |room| {
-                        next = format.write(simd, text.as_bytes(), keys, (new_spans, start), room)?;
+                        taken = format.write(simd, text.as_bytes(), keys, (new_spans, start), room)?;
                         room.word(b"}\n")
                     },
                 )
@@ -98,12 +104,36 @@ impl<'a> Emitter<'a> {
         }
         // SAFETY: each column's span has been written.
         unsafe { spans.set_len(first_span + keys.len()) };
-        // Each key starts with a comma.
-        out[start] = b'{';
-        let end = out.len();
+        self.close_members(start, line).map(|()| Some(taken))
+    }
+
+    /// Adds a record of a value for each column, far quicker than [`Emitter::row`]. It adds nothing, and returns
+    /// false, if `value` gives `None`, or a text that is not UTF-8 or needs an escape.
+    #[inline(always)]
+    pub fn plain<'v>(&mut self, line: u64, value: impl FnMut(usize) -> Option<Plain<'v>>) -> Result<bool> {
+        // Some tables have no such record, so the attempts thin out.
+        let (start, is_worth_trying) =
+            (self.batch.text.len(), self.declined < 8 || self.declined.is_multiple_of(64));
+        if !is_worth_trying
+            || !plain::push_members(&self.layout, &mut self.batch.text, &mut self.batch.spans, value)
+        {
+            self.declined += 1;
+            self.batch.roll_back();
+            return Ok(false);
+        }
+        self.declined = 0;
+        self.close_members(start, line).map(|()| true)
+    }
+
+    /// Completes a record that was written from `start`, each of whose keys has a comma before it.
+    #[inline(always)]
+    fn close_members(&mut self, start: usize, line: u64) -> Result<()> {
+        // SAFETY: one ASCII character takes the place of another.
+        unsafe { self.batch.text.as_bytes_mut()[start] = b'{' };
+        let end = self.batch.text.len();
         check_length(end - start, line).inspect_err(|_| self.batch.roll_back())?;
         self.batch.close_record(end, line);
-        self.flush_if_full().map(|()| Some(next))
+        self.flush_if_full()
     }
 
     /// Passes on, byte for byte, a record that has the current table's columns.
@@ -120,7 +150,7 @@ impl<'a> Emitter<'a> {
     pub fn patch<'v>(
         &mut self,
         record: Record<'_>,
-        changes: impl Iterator<Item = (usize, Option<Raw<'v>>)> + Clone,
+        changes: impl Iterator<Item = (usize, Option<Raw<'v>>)>,
     ) -> Result<bool> {
         assert_eq!(record.values().len(), self.layout.keys.len(), "a patch keeps its columns");
         let start = self.batch.text.len();
@@ -207,7 +237,13 @@ pub struct Template {
 impl Template {
     pub fn emitter<'a>(&self, receiver: impl FnMut(Item) -> Result<()> + 'a) -> Emitter<'a> {
         let batch = Batch { table: self.table.clone(), source: self.source.clone(), ..Batch::default() };
-        Emitter { receiver: Box::new(receiver), layout: self.layout.clone(), batch, in_pairs: false }
+        Emitter {
+            receiver: Box::new(receiver),
+            layout: self.layout.clone(),
+            batch,
+            in_pairs: false,
+            declined: 0,
+        }
     }
 }
 

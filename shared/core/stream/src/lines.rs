@@ -5,20 +5,10 @@ use std::time::Duration;
 
 use cdm_base::{Context, Result, fail};
 
-use crate::marks::Marks;
 use crate::scan::WINDOW;
 use crate::{BLOCK_BYTES, Feed, MAX_LINE_BYTES};
 
 const READ_BYTES: usize = 2 * BLOCK_BYTES;
-
-/// Whole lines of valid UTF-8, which lie at `start` of the buffer that has the marks.
-pub(crate) struct Marked<'a> {
-    pub text: &'a str,
-    /// The text, and whatever follows it.
-    pub onward: &'a [u8],
-    pub start: usize,
-    pub marks: &'a Marks,
-}
 
 pub(crate) struct LineBuffer {
     feed: Box<dyn Feed + Send>,
@@ -29,9 +19,6 @@ pub(crate) struct LineBuffer {
     /// `start..lines_end` is whole lines.
     lines_end: usize,
     filled: usize,
-    marks: Marks,
-    /// `start..marks_end` has its marks.
-    marks_end: usize,
     pub at_end: bool,
     /// The input's last line had no line feed, and was given one.
     pub was_cut: bool,
@@ -46,8 +33,6 @@ impl LineBuffer {
             text_end: 0,
             lines_end: 0,
             filled: 0,
-            marks: Marks::default(),
-            marks_end: 0,
             at_end: false,
             was_cut: false,
         }
@@ -68,19 +53,10 @@ impl LineBuffer {
         self.validated()
     }
 
-    /// The same, for whoever looks for the ends of its strings.
-    pub fn marked(&mut self) -> Marked<'_> {
+    /// The same, and its bytes with at least a [`WINDOW`] of others after them.
+    pub fn padded_text(&mut self) -> (&str, &[u8]) {
         self.validate();
-        if self.marks_end < self.text_end {
-            self.marks.mark(&self.bytes, self.marks_end.max(self.start)..self.text_end);
-            self.marks_end = self.text_end;
-        }
-        Marked {
-            text: self.validated(),
-            onward: &self.bytes[self.start..],
-            start: self.start,
-            marks: &self.marks,
-        }
+        (self.validated(), &self.bytes[self.start..])
     }
 
     fn validate(&mut self) {
@@ -114,7 +90,7 @@ impl LineBuffer {
             self.bytes.copy_within(self.start..self.filled, 0);
             self.filled -= self.start;
             self.lines_end -= self.start;
-            (self.start, self.text_end, self.marks_end) = (0, 0, 0);
+            (self.start, self.text_end) = (0, 0);
         }
         let end = self.filled + READ_BYTES;
         if self.bytes.len() < end + WINDOW {

@@ -54,6 +54,15 @@ pub fn digits_end(bytes: &[u8], mut at: usize) -> usize {
     at + bytes[at..].iter().take_while(|byte| byte.is_ascii_digit()).count()
 }
 
+/// The number that the first `length` bytes spell, which must be from 1 to 8 digits. A loop would mispredict its end.
+#[inline(always)]
+pub fn short_value(digits: [u8; 8], length: usize) -> u64 {
+    let ones = (u64::from_le_bytes(digits) & 0x0f0f_0f0f_0f0f_0f0f) << (64 - 8 * length);
+    let pairs = (ones * 10 + (ones >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    (fours.wrapping_mul(10_000) + (fours >> 32)) & 0xffff_ffff
+}
+
 #[inline]
 pub fn is_json(text: &str) -> bool {
     json_end(text.as_bytes(), 0) == Some(text.len())
@@ -118,6 +127,16 @@ mod tests {
             let mut bytes = *b"0123456789012345678";
             bytes[at] = byte;
             assert_eq!(digits_end(&bytes, 0), if byte.is_ascii_digit() { 19 } else { at });
+        }
+    }
+
+    #[test]
+    fn short_values_are_what_their_digits_spell() {
+        for digits in ["99999999", "00000000", "12345678", "90817263"] {
+            for length in 1..=8 {
+                let bytes = format!("{:\u{7f}<8}", &digits[..length]).into_bytes();
+                assert_eq!(Ok(short_value(bytes.try_into().unwrap(), length)), digits[..length].parse());
+            }
         }
     }
 

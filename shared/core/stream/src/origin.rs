@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use crate::{Batch, json};
+use crate::{Batch, json, number};
 
 #[derive(Debug, Deserialize)]
 pub(crate) struct Lines {
@@ -17,6 +17,26 @@ pub(crate) struct Lines {
     pub source: Option<Arc<str>>,
     /// Pairs of a first line and a number of records. The last run goes on for as long as records do.
     pub runs: VecDeque<u64>,
+}
+
+impl Lines {
+    /// Reads the usual spelling, of which a filter's output has one for every batch.
+    pub fn short(line: &str) -> Option<Self> {
+        let mut rest = line.strip_prefix(r#"{"_cdm":"lines","runs":["#)?.as_bytes();
+        let mut runs = VecDeque::with_capacity(rest.len() / 4);
+        loop {
+            let length = Some(number::digits_end(rest, 0))
+                .filter(|&length| length == 1 || length > 1 && rest[0] != b'0')?;
+            runs.push_back(match rest.first_chunk() {
+                Some(&digits) if length <= 8 => number::short_value(digits, length),
+                _ => str::from_utf8(&rest[..length]).ok()?.parse().ok()?,
+            });
+            rest = match &rest[length..] {
+                [b',', more @ ..] => more,
+                end => return (end == b"]}").then_some(Self { source: None, runs }),
+            };
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -64,11 +84,46 @@ impl Origin {
             self.source = Some(source.clone());
         }
         line.push_str("\"runs\":[");
-        for number in runs().flat_map(|run| [run[0].line, run.len() as u64]) {
-            line.push_str(itoa::Buffer::new().format(number));
+        line.reserve(batch.len() * 4);
+        for run in runs() {
+            line.push_str(itoa::Buffer::new().format(run[0].line));
+            line.push(',');
+            match u8::try_from(run.len()) {
+                Ok(digit @ ..10) => line.push(char::from(b'0' + digit)),
+                _ => line.push_str(itoa::Buffer::new().format(run.len())),
+            }
             line.push(',');
         }
         line.pop();
         Some(line + "]}\n")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_usual_spelling_is_read_as_any_other() {
+        let lists = [
+            "0",
+            "2,8,11,18",
+            "12345678,123456789,18446744073709551615,1",
+            "",
+            "1,",
+            "01",
+            "1 ,2",
+            "1.5",
+            "18446744073709551616",
+        ];
+        for (at, list) in lists.into_iter().enumerate() {
+            let line = format!(r#"{{"_cdm":"lines","runs":[{list}]}}"#);
+            let general = serde_json::from_str::<Lines>(&line).ok().filter(|_| at < 3);
+            assert_eq!(
+                Lines::short(&line).map(|lines| lines.runs),
+                general.map(|lines| lines.runs),
+                "{list}"
+            );
+        }
     }
 }

@@ -8,7 +8,7 @@ use encoding_rs::{Encoding, UTF_8};
 
 use crate::control::Upcoming;
 use crate::lines::LineBuffer;
-use crate::origin::Origin;
+use crate::origin::{Lines, Origin};
 use crate::seal::{LINE_TOOL_HINT, Tally};
 use crate::table::Layout;
 use crate::{
@@ -135,6 +135,9 @@ impl Reader {
         // Chunks are most of a stream of files, so they alone are decoded without a copy.
         let item = if control.kind == "chunk" && self.begin.is_some() {
             control.chunk().map(|chunk| Some(Item::Chunk(chunk)))
+        } else if let Some(lines) = Lines::short(line).filter(|_| self.begin.is_some()) {
+            self.origin.follow(lines);
+            Ok(None)
         } else {
             let line = line.to_string();
             self.control(&line)
@@ -258,8 +261,7 @@ impl Reader {
         let Some(template) = &mut self.template else { return Ok(None) };
         let mut batch = std::mem::take(template);
         batch.source.clone_from(&self.origin.source);
-        let marked = self.input.marked();
-        let (text, mut at, mut failure) = (marked.text, 0, None);
+        let ((text, padded), mut at, mut failure) = (self.input.padded_text(), 0, None);
         let mut next_line = || {
             self.lines_read += 1;
             if self.begin.is_some() { self.origin.next_line() } else { self.lines_read }
@@ -270,7 +272,7 @@ impl Reader {
                 break;
             }
             if !in_pairs {
-                let next = batch.scan_run(&self.layout, &marked, at, &mut next_line);
+                let next = batch.scan_run(&self.layout, padded, at..text.len(), &mut next_line);
                 if next > at {
                     at = next;
                     continue;

@@ -64,6 +64,14 @@ impl Room<'_> {
         Some(())
     }
 
+    /// Like [`Room::long`], where that is no rare case.
+    #[inline(always)]
+    pub fn unpadded(&mut self, bytes: &[u8]) -> Option<()> {
+        self.spare.get_mut(self.length..self.length + bytes.len())?.write_copy_of_slice(bytes);
+        self.length += bytes.len();
+        Some(())
+    }
+
     /// The first `length` bytes of `source`. It is quickest if that goes on for a block.
     #[inline(always)]
     pub fn piece(&mut self, source: &[u8], length: usize) -> Option<()> {

@@ -15,38 +15,89 @@ use crate::table::Layout;
 /// A key, a quote, and as much of a value as the quick way looks at.
 pub(crate) const WINDOW: usize = 4 * BLOCK;
 
-/// Scans the line at `at`, if it has exactly the expected keys with no white space. Fills `spans` and returns
-/// where the next line starts. `plain_length` is a quick [`plain_run`] that may give up on a long string.
+/// Fills `places` with where the lines from `at` start, and returns how many do so before `end`.
+/// `bytes` must go on for a window after that.
+#[inline(always)]
+pub(crate) fn line_starts(simd: Simd, bytes: &[u8], at: usize, end: usize, places: &mut [u32]) -> usize {
+    places[0] = at as u32;
+    let mut count = 1;
+    for (pair, base) in
+        bytes[at..].as_chunks::<BLOCK>().0.as_chunks::<2>().0.iter().zip((at..end).step_by(2 * BLOCK))
+    {
+        let mut feeds =
+            u64::from(simd.equal(&pair[0], b'\n')) | u64::from(simd.equal(&pair[1], b'\n')) << BLOCK;
+        // A place is written even where no line ends, as no processor could predict that.
+        loop {
+            let Some(place) = places.get_mut(count) else { break };
+            *place = base as u32 + feeds.trailing_zeros() + 1;
+            count += usize::from(feeds != 0);
+            feeds &= feeds.wrapping_sub(1);
+            if feeds == 0 {
+                break;
+            }
+        }
+        if count == places.len() {
+            break;
+        }
+    }
+    places[..count].partition_point(|&place| (place as usize) < end)
+}
+
+/// Scans the lines that start at `places`, and returns how many in a row have exactly the expected keys with no white
+/// space. For each of those it fills a row of `spans`, and moves its place to the next line.
+///
+/// It takes a column at a time. Along a line, the search for each value would have to wait for the one before.
 #[inline(always)]
 pub(crate) fn expected(
     simd: Simd,
     keys: &[ExpectedKey],
     bytes: &[u8],
-    plain_length: impl Fn(usize) -> Option<usize>,
-    mut at: usize,
+    mut places: &mut [u32],
     spans: &mut [Span],
-) -> Option<usize> {
-    let windows = bytes.len().saturating_sub(WINDOW);
-    for (key, span) in keys.iter().zip(spans) {
-        let start = at + key.length;
-        let mut length = None;
-        if at < windows {
-            // SAFETY: a whole window follows each place before `windows`.
-            let window = unsafe { &*bytes.as_ptr().add(at).cast::<[u8; WINDOW]>() };
-            length = key.value_length(
-                simd,
-                window,
-                #[inline(always)]
-                || plain_length(start + 1),
-            );
+) -> usize {
+    for (column, key) in keys.iter().enumerate() {
+        let mut line = 0;
+        while line < places.len() {
+            let first = line * keys.len() + column;
+            line += key.short_values(simd, bytes, &mut places[line..], &mut spans[first..], keys.len());
+            let Some(place) = places.get_mut(line) else { break };
+            let Some(end) = key.value_end(bytes, *place as usize) else {
+                places = &mut places[..line];
+                break;
+            };
+            spans[line * keys.len() + column] = Span::new(*place as usize + key.length..end);
+            (*place, line) = (end as u32, line + 1);
         }
-        at = match length {
-            Some(length) => start + length,
-            None => key.value_end(bytes, at)?,
-        };
-        *span = Span::new(start..at);
+        if places.is_empty() {
+            break;
+        }
     }
-    (!keys.is_empty() && bytes.get(at..at + 2)? == b"}\n").then_some(at + 2)
+    let ends = |place: &&mut u32| !keys.is_empty() && bytes[**place as usize..].starts_with(b"}\n");
+    places.iter_mut().take_while(ends).fold(0, |count, place| {
+        *place += 2;
+        count + 1
+    })
+}
+
+/// For a short string with no escapes, a number or a word. The window's size spares every check of bounds.
+#[inline(always)]
+fn short_value_length(simd: Simd, value: &[u8; WINDOW - BLOCK]) -> Option<usize> {
+    if value[0] == b'"' {
+        let length = match simd.escaped(value[1..].first_chunk()?) {
+            0 => BLOCK + simd.escaped(value[1 + BLOCK..].first_chunk()?).trailing_zeros() as usize,
+            stops => stops.trailing_zeros() as usize,
+        };
+        return (value[1 + length] == b'"').then_some(length + 2);
+    }
+    if value[0] <= b'9' {
+        let (_, end) = number::plain_ends(simd, value.first_chunk()?)?;
+        return (value[end] | 0x20 != b'e').then_some(end);
+    }
+    match value {
+        [b'n', b'u', b'l', b'l', ..] | [b't', b'r', b'u', b'e', ..] => Some(4),
+        [b'f', b'a', b'l', b's', b'e', ..] => Some(5),
+        _ => None,
+    }
 }
 
 /// The bytes before a column's value.
@@ -68,31 +119,40 @@ impl ExpectedKey {
         Self { head, surplus: u32::MAX.unbounded_shl(length.min(BLOCK) as u32), text, length }
     }
 
-    /// For a short key with a short string, number or word. The window's size spares every check of bounds.
+    /// Moves places past this key and a short value, up to the first that has neither. Returns how many.
+    /// Their spans are `width` apart.
     #[inline(always)]
-    fn value_length(
+    fn short_values(
         &self,
         simd: Simd,
-        window: &[u8; WINDOW],
-        plain_length: impl FnOnce() -> Option<usize>,
-    ) -> Option<usize> {
-        if self.length > BLOCK || simd.same(window.first_chunk()?, &self.head) | self.surplus != u32::MAX {
-            return None;
+        bytes: &[u8],
+        places: &mut [u32],
+        spans: &mut [Span],
+        width: usize,
+    ) -> usize {
+        let (windows, head, length, surplus) =
+            (bytes.len().saturating_sub(WINDOW), self.head, self.length, self.surplus);
+        if length > BLOCK {
+            return 0;
         }
-        let value = &window[self.length..];
-        if value[0] == b'"' {
-            let length = plain_length()?;
-            return (*value.get(1 + length)? == b'"').then_some(length + 2);
+        for (line, place) in places.iter_mut().enumerate() {
+            let at = *place as usize;
+            if at >= windows {
+                return line;
+            }
+            // SAFETY: a whole window follows each place before `windows`.
+            let window = unsafe { &*bytes.as_ptr().add(at).cast::<[u8; WINDOW]>() };
+            let (Some(key), Some(value)) = (window.first_chunk(), window[length..].first_chunk()) else {
+                return line;
+            };
+            if simd.same(key, &head) | surplus != u32::MAX {
+                return line;
+            }
+            let Some(value) = short_value_length(simd, value) else { return line };
+            let end = at + length + value;
+            (*place, spans[line * width]) = (end as u32, Span::new(at + length..end));
         }
-        if value[0] <= b'9' {
-            let (_, end) = number::plain_ends(simd, value.first_chunk()?)?;
-            return (value[end] | 0x20 != b'e').then_some(end);
-        }
-        match value {
-            [b'n', b'u', b'l', b'l', ..] | [b't', b'r', b'u', b'e', ..] => Some(4),
-            [b'f', b'a', b'l', b's', b'e', ..] => Some(5),
-            _ => None,
-        }
+        places.len()
     }
 
     /// For any key and value.
@@ -214,7 +274,6 @@ pub(crate) fn general(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::marks::Marks;
     use crate::{Column, Table, Type};
 
     const VALUES: [&str; 18] = [
@@ -228,7 +287,7 @@ mod tests {
         "1e5",
         "12345678901234567890123.5E-7",
         r#""""#,
-        r#""plain text, which is longer than one block, and than one word of marks""#,
+        r#""plain text, which is longer than one block, and than two blocks as well""#,
         r#""a\"b\\""#,
         r#""\ud83d\ude00\u00e9""#,
         r#""订单""#,
@@ -260,16 +319,18 @@ mod tests {
 
             let (mut fast, mut slow, mut extras) = (vec![Span::MISSING; 4], vec![Span::MISSING; 4], vec![]);
             let (keys, bytes) = (&layout.expected, text.as_bytes());
-            let end =
-                expected(Simd::BASELINE, keys, bytes, |at| Some(plain_run(bytes, at) - at), 0, &mut fast);
+            let mut place = [0];
+            let end = (expected(Simd::BASELINE, keys, bytes, &mut place, &mut fast) == 1)
+                .then_some(place[0] as usize);
 
             // In a buffer, other lines follow.
-            let (bytes, mut marks, mut marked) =
-                (text.repeat(5).into_bytes(), Marks::default(), fast.clone());
-            marks.mark(&bytes, 0..text.len());
-            let marked_end =
-                Simd::widest(|simd| expected(simd, keys, &bytes, marks.counter(0), 0, &mut marked));
-            assert_eq!(marked_end.map(|end| (end, &marked)), end.map(|end| (end, &fast)), "{text}");
+            let (buffer, mut buffered, mut place) = (text.repeat(5).into_bytes(), fast.clone(), [0]);
+            let count = Simd::widest(|simd| expected(simd, keys, &buffer, &mut place, &mut buffered));
+            assert_eq!(
+                (count == 1).then_some((place[0] as usize, &buffered)),
+                end.map(|end| (end, &fast)),
+                "{text}"
+            );
 
             let verdict = general(&layout, first_line, 0, &mut slow, &mut extras);
             let by_serde = serde_json::from_str::<&serde_json::value::RawValue>(first_line);
@@ -282,6 +343,36 @@ mod tests {
             }
         }
         assert!(damaged_but_valid > 1000);
+    }
+
+    #[test]
+    fn lines_side_by_side_give_what_each_gives_alone() {
+        let layout =
+            Layout::new(&Table::new("t", ["a", "b"].map(|name| Column::new(name, Type::Json)).into()));
+        let (keys, mut random) = (&layout.unwrap().expected, fastrand::Rng::with_seed(8));
+        for _ in 0..3000 {
+            let mut value = || random.choice(VALUES).unwrap();
+            let mut lines: Vec<String> =
+                (0..9).map(|_| format!("{{\"a\":{},\"b\":{}}}\n", value(), value())).collect();
+            let odd = random.usize(..12);
+            let others =
+                ["\n", "{\"a\":1}\n", "{\"a\":1,\"b\":2,\"c\":3}\n", "{\"a\":\"\n", "{\"b\":1,\"a\":2}\n"];
+            if let Some(line) = lines.get_mut(odd) {
+                *line = random.choice(others).unwrap().into();
+            }
+            let starts: Vec<u32> = (0..=9).map(|count| lines[..count].concat().len() as u32).collect();
+            let bytes = (lines.concat() + &"\n".repeat(WINDOW)).into_bytes();
+            let (mut places, mut spans) = (vec![0; random.usize(1..12)], [Span::MISSING; 18]);
+            let found = Simd::widest(|simd| line_starts(simd, &bytes, 0, starts[9] as usize, &mut places));
+            assert_eq!(places[..found], starts[..places.len().min(9)]);
+            let count = Simd::widest(|simd| expected(simd, keys, &bytes, &mut places[..found], &mut spans));
+            assert_eq!(places[..count], starts[1..=found.min(odd)]);
+            for (line, spans) in spans.chunks(2).enumerate().take(count) {
+                let mut alone = [Span::MISSING; 2];
+                expected(Simd::BASELINE, keys, &bytes, &mut [starts[line]], &mut alone);
+                assert_eq!(spans, alone);
+            }
+        }
     }
 
     #[test]

@@ -23,7 +23,7 @@ impl Simd {
     pub fn widest<T>(work: impl FnOnce(Self) -> T) -> T {
         #[cfg(target_arch = "x86_64")]
         if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi2") {
-            // SAFETY: the processor has AVX2 and BMI2, and none has those without BMI1.
+            // SAFETY: the processor has AVX2 and BMI2, and none has those without BMI1 and POPCNT.
             return unsafe { x86::with_avx2(work) };
         }
         work(Self::BASELINE)
@@ -66,7 +66,7 @@ mod x86 {
 
     use super::{Block, Simd};
 
-    #[target_feature(enable = "avx2,bmi1,bmi2")]
+    #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
     pub fn with_avx2<T>(work: impl FnOnce(Simd) -> T) -> T {
         work(Simd { has_avx2: true })
     }

@@ -59,6 +59,12 @@ impl Small {
         })
     }
 
+    /// They may have at most 18 digits together.
+    #[inline]
+    pub fn from_parts(whole: i64, fraction: i64, scale: u32) -> Self {
+        Self { units: whole * POWERS[scale as usize] + fraction, scale }
+    }
+
     /// Both numbers in units of the finer scale, and that scale.
     #[inline]
     fn align(self, other: Self) -> (i128, i128, u32) {

@@ -13,6 +13,7 @@ mod java;
 mod node;
 mod program;
 mod reference;
+mod shortcut;
 mod side_files;
 mod syntax;
 mod value;

@@ -5,18 +5,15 @@ use std::sync::Arc;
 
 use cdm_base::names;
 use cdm_clock::Clock;
-use cdm_stream::{Raw, RawKind};
+use cdm_stream::{Batch, Raw, RawKind};
 
 use crate::Fields;
 use crate::arithmetic::{self, Arithmetic, Domain};
 use crate::compare::Comparison;
-use crate::decimal::Small;
 use crate::fault::{Fault, Outcome, fault};
 use crate::functions::{Call, Function, Prepared};
+use crate::shortcut::Shortcut;
 use crate::value::{Reading, Value};
-
-/// Two numbers of at most this many characters are in the same order as decimals and as doubles.
-pub const SHORT_NUMBER: usize = 15;
 
 #[derive(Debug)]
 pub enum Node {
@@ -57,43 +54,10 @@ impl Nulls {
     }
 }
 
-/// Compares a column with a constant straight from its JSON, for the values where that is safe.
-#[derive(Debug)]
-pub enum Shortcut {
-    Number(usize, Small),
-    /// The constant as a JSON string without escapes.
-    SameText(usize, String),
-}
-
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub fields: &'a dyn Fields,
     pub clock: &'a Clock,
-}
-
-impl Shortcut {
-    #[inline(never)]
-    fn test(&self, comparison: Comparison, fields: &dyn Fields) -> Option<bool> {
-        match self {
-            Self::Number(column, constant) => {
-                let json = Some(fields.column(*column)?.json()).filter(|json| json.len() <= SHORT_NUMBER)?;
-                Some(comparison.accepts(Small::parse(json)?.compare(*constant)))
-            }
-            Self::SameText(column, constant) => {
-                let json = fields.column(*column)?.json();
-                // Most other values are told by their first character.
-                if let ([b'"', first, ..], [_, wanted, ..]) = (json.as_bytes(), constant.as_bytes())
-                    && first != wanted
-                    && *first != b'\\'
-                {
-                    return Some(comparison != Comparison::Equal);
-                }
-                let is_same = json == constant;
-                let is_sure = is_same || (json.starts_with('"') && !json.as_bytes().contains(&b'\\'));
-                is_sure.then_some(is_same == (comparison == Comparison::Equal))
-            }
-        }
-    }
 }
 
 impl Node {
@@ -141,6 +105,29 @@ impl Node {
             return Ok(truth);
         }
         self.test_in_full(context)
+    }
+
+    /// Its truth for each record where shortcuts alone tell it, found a column at a time.
+    pub fn sure_truths(&self, batch: &Batch) -> Vec<Option<bool>> {
+        let first_that_is = |wanted: bool, operands: &[Node]| {
+            let mut truths = vec![Some(!wanted); batch.len()];
+            for operand in operands {
+                if !truths.contains(&Some(!wanted)) {
+                    break;
+                }
+                for (truth, next) in truths.iter_mut().zip(operand.sure_truths(batch)) {
+                    *truth = if *truth == Some(!wanted) { next } else { *truth };
+                }
+            }
+            truths
+        };
+        match self {
+            Self::All(operands) => first_that_is(false, operands),
+            Self::Any(operands) => first_that_is(true, operands),
+            Self::Not(operand) => operand.sure_truths(batch).into_iter().map(|truth| Some(!truth?)).collect(),
+            Self::Compare(comparison, _, Some(shortcut), _) => shortcut.test_each(*comparison, batch),
+            _ => vec![None; batch.len()],
+        }
     }
 
     #[inline(never)]

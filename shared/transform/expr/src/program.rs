@@ -2,7 +2,7 @@
 
 use cdm_base::Result;
 use cdm_clock::{Clock, Moment};
-use cdm_stream::{Begin, Column, Raw, Record, Table, Type, json};
+use cdm_stream::{Batch, Begin, Column, Raw, Record, Table, Type, json};
 
 use crate::bind::{self, Typing};
 use crate::fault::{Fault, Outcome};
@@ -149,6 +149,20 @@ impl Program {
         Some(columns)
     }
 
+    /// Whether it computes its result from this column alone, so that equal values give equal results.
+    pub fn is_function_of(&self, column: usize) -> bool {
+        let mut nodes = vec![&self.root];
+        while let Some(node) = nodes.pop() {
+            match node {
+                Node::Row(..) | Node::Extra(_) => return false,
+                Node::Column(position, _) if *position != column => return false,
+                Node::Call(function, _) if function.is_volatile => return false,
+                _ => nodes.extend(node.children()),
+            }
+        }
+        true
+    }
+
     /// A column that holds the results. It is `guessed` if its type follows from one that is.
     pub fn column(&self, name: impl Into<String>) -> Column {
         Column { guessed: self.typing.is_guessed, ..Column::new(name, self.kind.clone()) }
@@ -158,6 +172,11 @@ impl Program {
     #[inline]
     pub fn test(&self, fields: &impl Fields) -> Result<bool, Fault> {
         self.root.test(&Context { fields, clock: &self.clock })
+    }
+
+    /// What [`test`](Self::test) would give for each record, where that is quick to tell.
+    pub fn sure_truths(&self, batch: &Batch) -> Vec<Option<bool>> {
+        self.root.sure_truths(batch)
     }
 
     /// Appends the result as JSON of the [`column`](Self::column)'s type; after a fault, nothing.

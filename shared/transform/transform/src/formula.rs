@@ -90,6 +90,10 @@ impl Formula {
         self.program.column(name)
     }
 
+    pub fn is_function_of(&self, column: usize) -> bool {
+        self.program.is_function_of(column)
+    }
+
     /// Appends the result. `other` is the value of a [`Subject::Other`].
     /// It appends nothing if the log has left out one of its inputs.
     #[inline]

@@ -8,6 +8,7 @@ mod context;
 mod exposure;
 mod flags;
 mod formula;
+mod memo;
 mod pending_names;
 mod plan;
 mod plan_changes;

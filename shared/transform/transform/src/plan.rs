@@ -8,8 +8,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use cdm_base::{Error, Result};
-use cdm_stream::{Batch, Change, Emitter, Raw, Record, Reject, Table};
+use cdm_stream::{Batch, Change, Emitter, Item, Raw, Record, Reject, Table};
 
+use crate::memo::Memo;
 use crate::plan_changes::PlanImages;
 use crate::{Counts, Inputs, Step, changes};
 
@@ -64,6 +65,8 @@ pub struct Work<'a> {
     pub(crate) is_partial: bool,
     /// JSON text; empty for a missing field.
     made: Vec<String>,
+    /// For each of those.
+    memos: Vec<Memo>,
     /// The names and JSON text of the fields that are not columns.
     pub extras: Vec<(Cow<'a, str>, Cow<'a, str>)>,
 }
@@ -96,13 +99,33 @@ impl<'a> Work<'a> {
     }
 
     /// Sets a slot from [`crate::Planner::put`] to what `write` appends.
-    #[inline]
+    #[inline(always)]
     pub fn fill<T>(&mut self, slot: Slot, write: impl FnOnce(&Self, &mut String) -> T) -> T {
         let Slot::Made(index) = slot else { unreachable!("the input is never written") };
         let mut json = std::mem::take(&mut self.made[index]);
         let outcome = write(self, &mut json);
         self.made[index] = json;
         outcome
+    }
+
+    /// Like [`Work::fill`], for a result that depends on nothing but the value of an input column.
+    #[inline(always)]
+    pub(crate) fn fill_remembering(
+        &mut self,
+        slot: Slot,
+        column: usize,
+        write: impl FnOnce(&Self, &mut String) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let (Slot::Made(index), Some(value)) = (slot, self.record.get(column)) else {
+            return self.fill(slot, write);
+        };
+        if let Some(result) = self.memos[index].get(value.json()) {
+            self.made[index].push_str(result);
+            return Ok(());
+        }
+        self.fill(slot, write)?;
+        self.memos[index].note(value.json(), &self.made[index]);
+        Ok(())
     }
 }
 
@@ -116,7 +139,8 @@ pub(crate) struct Operations {
 
 impl Operations {
     pub fn work<'a>(&self, record: Record<'a>) -> Work<'a> {
-        Work { record, is_partial: false, made: vec![String::new(); self.slots_made], extras: Vec::new() }
+        let (made, memos) = (vec![String::new(); self.slots_made], vec![Memo::default(); self.slots_made]);
+        Work { record, is_partial: false, made, memos, extras: Vec::new() }
     }
 
     /// Calls `visit` with each record, once the operations have run on it.
@@ -228,10 +252,35 @@ impl Step for Plan {
     }
 
     fn apply(&self, batch: &Batch, out: &mut Emitter<'_>) -> Result<u64> {
-        self.operations.run(batch, |work, outcome| match outcome.and_then(|()| self.check_extras(work)) {
-            Ok(()) => self.emit(work, out),
-            Err(fault) => out.reject(fault.into_reject(work.record)?),
+        // While the new values are as long as the old ones, as after a mask, they go into one copy of the batch.
+        let (mut copy, mut edited) = (None::<Batch>, 0);
+        let mut patches = self.patches.as_deref();
+        let send = |copy: Option<Batch>, edited, out: &mut Emitter<'_>| {
+            let Some(mut copy) = copy.filter(|_| edited > 0) else { return Ok(()) };
+            copy.truncate(edited);
+            out.send(Item::Records(copy))
+        };
+        self.operations.run(batch, |work, outcome| {
+            if let Some(changed) = patches {
+                if outcome.is_ok() && work.extras.is_empty() && work.record.extras().len() == 0 {
+                    let copy = copy.get_or_insert_with(|| batch.clone().with_table(self.table.clone()));
+                    let overwrite = |&(column, slot): &(usize, Slot)| {
+                        work.get(slot).is_some_and(|value| copy.overwrite(edited, column, value))
+                    };
+                    if changed.iter().all(overwrite) {
+                        edited += 1;
+                        return Ok(());
+                    }
+                }
+                patches = None;
+                send(copy.take(), edited, out)?;
+            }
+            match outcome.and_then(|()| self.check_extras(work)) {
+                Ok(()) => self.emit(work, out),
+                Err(fault) => out.reject(fault.into_reject(work.record)?),
+            }
         })?;
+        send(copy, edited, out)?;
         Ok(0)
     }
 

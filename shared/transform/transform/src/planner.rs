@@ -29,6 +29,8 @@ pub struct Conversion {
     inputs: Inputs,
     /// Different values give different results.
     keeps_apart: bool,
+    /// Equal values give equal results, which cost more to make than to look up.
+    is_remembered: bool,
 }
 
 impl Conversion {
@@ -42,6 +44,7 @@ impl Conversion {
             hides: false,
             inputs: Inputs::default(),
             keeps_apart: false,
+            is_remembered: false,
         }
     }
 
@@ -52,6 +55,10 @@ impl Conversion {
 
     pub fn keeping_apart(self, keeps_apart: bool) -> Self {
         Self { keeps_apart, ..self }
+    }
+
+    pub fn remembered(self, is_remembered: bool) -> Self {
+        Self { is_remembered, ..self }
     }
 
     pub fn reading(self, inputs: Inputs) -> Self {
@@ -451,7 +458,7 @@ impl<'a> Planner<'a> {
     pub fn rewrite(
         &mut self,
         index: usize,
-        Conversion { column, convert, hides, mut inputs, .. }: Conversion,
+        Conversion { column, convert, hides, mut inputs, is_remembered, .. }: Conversion,
     ) {
         // A reject holds the record as it came, so it names the field as that does.
         let name_in_input = self.origins[index].as_ref().filter(|name| !self.taken_apart.contains(*name));
@@ -469,13 +476,17 @@ impl<'a> Planner<'a> {
         self.table.columns[index].converted = converted;
         self.origins[index] = origin;
         self.push(move |work| {
-            work.fill(to, |work, out| match work.get(from) {
+            let write = |work: &Work<'_>, out: &mut String| match work.get(from) {
                 Some(value) if Stored::of(value).is_some() => {
                     Err(Fault::reject(Stored::REASON).in_field(&name, None))
                 }
                 Some(value) => convert(work, value, out).map_err(|fault| fault.in_field(&name, Some(value))),
                 None => Ok(()),
-            })
+            };
+            match from {
+                Slot::Input(column) if is_remembered => work.fill_remembering(to, column, write),
+                _ => work.fill(to, write),
+            }
         });
     }
 

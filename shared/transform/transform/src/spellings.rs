@@ -58,6 +58,6 @@ impl Other {
             out.push_str(value.json());
             Ok(())
         });
-        conversion
+        conversion.remembered(false)
     }
 }

@@ -81,9 +81,9 @@ impl ShareFormat for OrdinaryRows<'_> {
             let text = &share.text[done.bytes..];
             let (line, mut whole) = (share.first_line + done.lines, self.whole);
             if let Some(format) = whole.take_if(|format| self.body.starts_ordinary(text, format.delimiter()))
-                && let Some(next) = sink.line(line, text, format)?
+                && let Some(taken) = sink.line(line, text, format)?
             {
-                done = Progress { bytes: done.bytes + next, lines: done.lines + 1 };
+                done = Progress { bytes: done.bytes + taken.bytes, lines: done.lines + taken.lines };
                 continue;
             }
             let extent = match self.splitter.split(text, false, &mut cells) {

@@ -77,7 +77,7 @@ impl Splitter {
         }
     }
 
-    /// How lines with nothing to unescape can be taken whole, if the dialect is a usual one.
+    /// How lines with little to unescape can be taken whole, if the dialect is a usual one.
     pub fn whole_lines(&self, forms: Vec<Form>) -> Option<Delimited> {
         let Dialect { quote, escape, line_end, comment, .. } = &self.dialect;
         let marking = match quote {

@@ -155,32 +155,36 @@ impl DelimitedEncoder {
     /// Appends the fields and the line end, or says which field cannot be written and why.
     #[inline]
     fn push_record(&self, record: Record, out: &mut Vec<u8>) -> Result<(), (usize, String)> {
-        if self.push_plain_record(record, out) { Ok(()) } else { self.push_any_record(record, out) }
-    }
-
-    #[inline(never)]
-    fn push_any_record(&self, record: Record, out: &mut Vec<u8>) -> Result<(), (usize, String)> {
-        let (text, null) = (record.surroundings().0, self.dialect.nulls[0].as_bytes());
-        for (index, field) in self.fields.iter().enumerate() {
-            let value = record.get(field.column).unwrap_or(Raw::NULL);
-            let plain = self.plain_place(text, record.place_of(field.column)).map(|place| &text[place]);
-            match plain.filter(|text| field.is_plain && self.may_copy() && *text != null) {
-                Some(text) => out.extend_from_slice(text),
-                None => self.push_value(index, value, out).map_err(|reason| (field.column, reason))?,
-            }
-            match self.follower(index).as_bytes() {
-                [byte] => out.push(*byte),
-                long => out.extend_from_slice(long),
-            }
+        let mut done = self.push_plain_fields(record, 0, out);
+        while done < self.fields.len() {
+            self.push_any_field(record, done, out)?;
+            done = self.push_plain_fields(record, done + 1, out);
         }
         Ok(())
     }
 
-    /// Appends the record if each of its values is null or can be copied as it stands.
+    #[inline(never)]
+    fn push_any_field(&self, record: Record, index: usize, out: &mut Vec<u8>) -> Result<(), (usize, String)> {
+        let (text, null, field) =
+            (record.surroundings().0, self.dialect.nulls[0].as_bytes(), &self.fields[index]);
+        let value = record.get(field.column).unwrap_or(Raw::NULL);
+        let plain = self.plain_place(text, record.place_of(field.column)).map(|place| &text[place]);
+        match plain.filter(|text| field.is_plain && self.may_copy() && *text != null) {
+            Some(text) => out.extend_from_slice(text),
+            None => self.push_value(index, value, out).map_err(|reason| (field.column, reason))?,
+        }
+        match self.follower(index).as_bytes() {
+            [byte] => out.push(*byte),
+            long => out.extend_from_slice(long),
+        }
+        Ok(())
+    }
+
+    /// Appends the fields from `first` for as long as each is null or can be copied as it stands. Returns the next.
     #[inline(always)]
-    fn push_plain_record(&self, record: Record, out: &mut Vec<u8>) -> bool {
-        let Some(delimiter) = self.quick_delimiter.filter(|_| self.may_copy()) else { return false };
-        let (text, length) = record.surroundings();
+    fn push_plain_fields(&self, record: Record, first: usize, out: &mut Vec<u8>) -> usize {
+        let Some(delimiter) = self.quick_delimiter.filter(|_| self.may_copy()) else { return first };
+        let ((text, length), mut next) = (record.surroundings(), first);
         let is_pushed = Simd::widest(
             #[inline(always)]
             |simd| {
@@ -189,20 +193,28 @@ impl DelimitedEncoder {
                     length + self.fields.len(),
                     #[inline(always)]
                     |room| {
-                        for field in &self.fields {
-                            self.push_plain_value(simd, text, record.place_of(field.column), room)?;
+                        let mut count = 0;
+                        for field in &self.fields[first..] {
+                            if self
+                                .push_plain_value(simd, text, record.place_of(field.column), room)
+                                .is_none()
+                            {
+                                break;
+                            }
                             room.word(&[delimiter])?;
+                            count += 1;
                         }
+                        next += count;
                         Some(())
                     },
                 )
             },
         );
-        if is_pushed {
+        if is_pushed && next > first && next == self.fields.len() {
             out.pop();
             self.line_end.bytes().for_each(|byte| out.push(byte));
         }
-        is_pushed
+        next
     }
 
     #[inline(always)]

@@ -128,7 +128,7 @@ impl RowSink for Builder<'_, '_> {
     }
 
     #[inline]
-    fn line(&mut self, line: u64, text: &str, format: &Delimited) -> Result<Option<usize>> {
+    fn line(&mut self, line: u64, text: &str, format: &Delimited) -> Result<Option<Progress>> {
         self.out.delimited(line, text, format)
     }
 

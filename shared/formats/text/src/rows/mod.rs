@@ -50,8 +50,8 @@ pub(crate) trait RowSink: Pass {
         None
     }
 
-    /// Takes the line that starts `text` unsplit, if it can, and returns where the next one starts.
-    fn line(&mut self, _line: u64, _text: &str, _format: &Delimited) -> Result<Option<usize>> {
+    /// Takes the line that starts `text` unsplit, if it can.
+    fn line(&mut self, _line: u64, _text: &str, _format: &Delimited) -> Result<Option<Progress>> {
         Ok(None)
     }
 

@@ -7,6 +7,7 @@ use std::ops::ControlFlow;
 
 use cdm_base::Result;
 use cdm_format_api::Threads;
+pub(crate) use cdm_stream::Taken as Progress;
 use cdm_stream::{BLOCK_BYTES, Emitter};
 
 use super::RowSink;
@@ -17,13 +18,6 @@ pub(crate) const SHARE_BYTES: usize = BLOCK_BYTES;
 pub(crate) struct Share<'a> {
     pub text: &'a str,
     pub first_line: u64,
-    pub lines: u64,
-}
-
-/// How much text has been read.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Progress {
-    pub bytes: usize,
     pub lines: u64,
 }
 

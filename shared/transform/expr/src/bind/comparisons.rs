@@ -6,7 +6,8 @@ use super::{Binder, Binding, Bound};
 use crate::compare::{Comparison, moment_of};
 use crate::decimal::{Decimal, Small};
 use crate::functions;
-use crate::node::{Node, Nulls, SHORT_NUMBER, Shortcut};
+use crate::node::{Node, Nulls};
+use crate::shortcut::{SHORT_NUMBER, Shortcut};
 use crate::syntax::Misplaced;
 use crate::value::{Reading, Value};
 
