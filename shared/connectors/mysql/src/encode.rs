@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use cdm_clock::Zone;
-use cdm_sql::{Codec, text};
+use cdm_sql::{Codec, Obvious, text};
 use cdm_stream::special::{self, or_as_text};
 use cdm_stream::{Column, Raw, RawKind, Type, Value, equivalents, number, temporal, zones};
 use chrono::DateTime;
@@ -94,6 +94,10 @@ impl Codec for Encoder {
             Quirk::Rounds(digits) => text::check_fraction(&out[start..], *digits),
             _ => Ok(()),
         }
+    }
+
+    fn obvious(&self) -> Option<Obvious> {
+        Obvious::of(&self.kind.kind).filter(|_| self.kind.quirk == Quirk::None)
     }
 
     fn conversion(&self) -> Option<&'static str> {

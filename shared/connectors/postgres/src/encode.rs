@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use cdm_sql::{Codec, text};
+use cdm_sql::{Codec, Obvious, text};
 use cdm_stream::{Column, Raw, RawKind, Type, Value, equivalents, json, number, special, temporal};
 
 use crate::array::{self, MOST_DIMENSIONS, Node};
@@ -64,6 +64,17 @@ impl Codec for Encoder {
         }
     }
 
+    fn obvious(&self) -> Option<Obvious> {
+        match (&self.kind.item, self.kind.quirk) {
+            _ if self.kind.dimensions > 0 => None,
+            (Type::String(_), _) if self.empty_is_null => None,
+            (Type::Date, Quirk::None) => Some(Obvious::Date),
+            (Type::Timestamp, Quirk::Rounds(0..)) => Some(Obvious::Timestamp),
+            (item, Quirk::None) => Obvious::of(item),
+            _ => None,
+        }
+    }
+
     fn caveat(&self, field: &Column) -> Option<String> {
         let is_from_postgres = crate::types::native(field).is_some();
         let is_from_server =
@@ -96,10 +107,6 @@ impl Encoder {
             return Err("this server would store an empty string as NULL".into());
         }
         if *quirk == Quirk::None && text::push_obvious(out, raw, item) {
-            return Ok(());
-        }
-        if is_obvious_time(raw.json(), item, *quirk) {
-            out.push_str(&raw.json()[1..raw.json().len() - 1]);
             return Ok(());
         }
         if *item == Type::Json {
@@ -210,20 +217,6 @@ impl Encoder {
             }
             _ => Ok(()),
         }
-    }
-}
-
-/// A day, or a whole second, that is spelled as the server takes it.
-#[inline]
-fn is_obvious_time(json: &str, item: &Type, quirk: Quirk) -> bool {
-    let Some(text) = json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) else { return false };
-    match (item, quirk, text.len()) {
-        _ if text.starts_with("0000") => false,
-        (Type::Date, Quirk::None, 10) => temporal::parse_date(text).is_some(),
-        (Type::Timestamp, Quirk::Rounds(0..), 19) => {
-            text.as_bytes()[10] == b' ' && temporal::parse_timestamp(text).is_some()
-        }
-        _ => false,
     }
 }
 

@@ -18,5 +18,5 @@ pub use cursor::{count_below, transactions};
 pub use read::{Reader, ServerSource, listing, unreadable_row};
 pub use write::{
     Access, Attempted, ChangeDialect, Claim, Codec, Compared, Existing, ForeignKey, FreshLoad, Located,
-    Numbered, Referrer, ServerSink, Slot, Trigger, Unseen, WriteDialect, Writer, beyond, wider,
+    Numbered, Obvious, Referrer, ServerSink, Slot, Trigger, Unseen, WriteDialect, Writer, beyond, wider,
 };

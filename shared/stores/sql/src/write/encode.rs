@@ -7,6 +7,7 @@ use cdm_stream::{Batch, Column, Raw, Record, Reject};
 
 use super::chunk::Chunk;
 use super::load::{Change, Load};
+use super::obvious::{self, Shortcut};
 use super::staging::OWN_COLUMNS;
 use crate::{Codec, Destination, Slot, Writer, text};
 
@@ -19,6 +20,10 @@ pub struct Encoder {
     fields: Vec<Option<usize>>,
     /// The slots that are sent even when their field is missing, since NULL then means the same.
     always_sent: Vec<bool>,
+    /// The slots that have a field, and for each of those its position and its shortcut.
+    filled: Vec<bool>,
+    filled_slots: Vec<usize>,
+    shortcuts: Vec<Shortcut>,
     /// Every slot, and after them a staging table's own columns.
     into: Destination,
     /// The table takes its types from the stream.
@@ -44,7 +49,21 @@ impl Encoder {
         let slots = load.slots.iter().map(|slot| (dialect.quote(&slot.column.name), slot.codec.conversion()));
         let own = OWN_COLUMNS.iter().filter(|_| is_staged).map(|name| (name.to_string(), None));
         let table = dialect.table(load.staging.as_ref().map_or(&load.table, |staging| &staging.name));
+        let shortcut = |(at, slot): (usize, &Slot<W::Codec>)| {
+            Some((
+                at,
+                Shortcut {
+                    field: fields[at]?,
+                    obvious: slot.codec.obvious(),
+                    takes_null: !slot.replaces_null,
+                },
+            ))
+        };
+        let (filled_slots, shortcuts) = load.slots.iter().enumerate().filter_map(shortcut).unzip();
         Self {
+            filled: fields.iter().map(Option::is_some).collect(),
+            filled_slots,
+            shortcuts,
             is_new: load.change != Change::None,
             spelling,
             load: index,
@@ -70,6 +89,24 @@ impl Encoder {
             staging.start(batch);
         }
         for (index, record) in batch.records().enumerate() {
+            let has_value = |&slot: &usize| {
+                self.fields[slot].and_then(|at| record.get(at)).is_some_and(|value| !value.is_null())
+            };
+            if record.is_regular() && load.merge_key.iter().all(has_value) {
+                let group =
+                    chunk.group(&self.filled, || self.destination(&self.filled, &load.slots, is_staged));
+                let start = group.text.len();
+                if self.push_regular(record, &load.slots, &fields, &mut group.text).is_some()
+                    && (!is_staged || self.mapping.arrange(record, &mut values).is_ok())
+                {
+                    if let Some(staging) = &mut load.staging {
+                        staging.push_own(record, &values, self.spelling.of(&values), &mut group.text);
+                    }
+                    group.close(batch_index, index);
+                    continue;
+                }
+                group.text.truncate(start);
+            }
             if let Err(reject) = self.mapping.arrange(record, &mut values) {
                 rejects(*reject)?;
                 continue;
@@ -99,6 +136,30 @@ impl Encoder {
         chunk.bytes += batch.text().len() + batch.len() * load.slots.len() * size_of::<u64>();
         chunk.batches.push(batch.clone());
         Ok(())
+    }
+
+    /// Like [`push_values`], for a record that has each of its fields. It leaves a bad value to that.
+    #[inline]
+    fn push_regular<C: Codec>(
+        &self,
+        record: Record<'_>,
+        slots: &[Slot<C>],
+        fields: &[Option<&Column>],
+        out: &mut String,
+    ) -> Option<()> {
+        let mut at = 0;
+        loop {
+            at += obvious::push_fields(record, &self.shortcuts[at..], out);
+            // The values that have no shortcut often stand together.
+            loop {
+                let Some(&slot) = self.filled_slots.get(at) else { return Some(()) };
+                push_value(&slots[slot], fields[slot], record.get(self.shortcuts[at].field), out).ok()?;
+                at += 1;
+                if self.shortcuts.get(at).is_some_and(|next| next.obvious.is_some()) {
+                    break;
+                }
+            }
+        }
     }
 
     fn destination<C>(&self, sent: &[bool], slots: &[Slot<C>], is_staged: bool) -> Destination {
@@ -141,14 +202,23 @@ fn push_values<C: Codec>(
     out: &mut String,
 ) -> Result<(), (usize, String)> {
     for (at, slot) in slots.iter().enumerate().filter(|(at, _)| sent[*at]) {
-        match values[at] {
-            Some(value) if !value.is_null() => {
-                slot.codec.encode(value, fields[at], out).map_err(|why| (at, why))?
-            }
-            Some(_) if slot.replaces_null => return Err((at, "the column cannot be null".into())),
-            _ => out.push_str(text::NULL),
-        }
-        out.push('\t');
+        push_value(slot, fields[at], values[at], out).map_err(|why| (at, why))?;
     }
+    Ok(())
+}
+
+#[inline]
+fn push_value<C: Codec>(
+    slot: &Slot<C>,
+    field: Option<&Column>,
+    value: Option<Raw<'_>>,
+    out: &mut String,
+) -> Result<(), String> {
+    match value {
+        Some(value) if !value.is_null() => slot.codec.encode(value, field, out)?,
+        Some(_) if slot.replaces_null => return Err("the column cannot be null".into()),
+        _ => out.push_str(text::NULL),
+    }
+    out.push('\t');
     Ok(())
 }

@@ -24,6 +24,9 @@ pub trait Codec {
     /// Appends a value that is not null. `field` is where it comes from. The reason quotes no data.
     fn encode(&self, value: Raw<'_>, field: Option<&Column>, out: &mut String) -> Result<(), String>;
 
+    /// The values for which that would give their own JSON, without its quotes.
+    fn obvious(&self) -> Option<super::Obvious>;
+
     /// What the server must do to that text, with `?` in its place.
     fn conversion(&self) -> Option<&'static str> {
         None
