@@ -27,8 +27,7 @@ pub(crate) fn line_starts(simd: Simd, bytes: &[u8], at: usize, end: usize, place
         let mut feeds =
             u64::from(simd.equal(&pair[0], b'\n')) | u64::from(simd.equal(&pair[1], b'\n')) << BLOCK;
         // A place is written even where no line ends, as no processor could predict that.
-        loop {
-            let Some(place) = places.get_mut(count) else { break };
+        while let Some(place) = places.get_mut(count) {
             *place = base as u32 + feeds.trailing_zeros() + 1;
             count += usize::from(feeds != 0);
             feeds &= feeds.wrapping_sub(1);
