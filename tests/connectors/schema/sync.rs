@@ -113,6 +113,33 @@ fn unique_values_move_between_rows(pair: &Pair) {
     pair.copy("", "--mode replace --triggers run");
 }
 
+fn a_value_that_moves_gives_no_row_another_parent(pair: &Pair) {
+    let Pair { a, b, sandbox } = pair;
+    let tables = "CREATE TABLE p (id int PRIMARY KEY, mail varchar(9) NOT NULL UNIQUE CHECK (mail LIKE '%@%'));
+        CREATE TABLE k (id int PRIMARY KEY, mail varchar(9), FOREIGN KEY (mail) REFERENCES p (mail) ON UPDATE CASCADE);";
+    b.sql(&format!("{tables} INSERT INTO p VALUES (1, 'a@x'), (2, 'b@x'); INSERT INTO k VALUES (1, 'a@x')"));
+    sandbox.write("p.csv", "id,mail\n1,b@x\n2,a@x\n");
+    sandbox.fails(r#"cdm-read p.csv | cdm-write "$B" --mode sync"#, 1, "in the same stream");
+    let parent = "SELECT p.id, k.mail FROM k JOIN p ON p.mail = k.mail";
+    assert_eq!(b.sql(parent), "1|a@x");
+    a.sql(&format!("{tables} INSERT INTO p VALUES (1, 'b@x'), (2, 'a@x'); INSERT INTO k VALUES (1, 'b@x')"));
+    pair.copy("", b.pick("--mode replace", "--mode replace", "--mode sync"));
+    assert_eq!(b.sql(parent), "1|b@x");
+}
+
+#[test]
+fn the_history_of_a_table_gets_no_stand_in() {
+    let Some(Pair { b, sandbox, .. }) = Pair::new("sqlite", "mariadb") else { return };
+    b.sql(
+        "CREATE TABLE p (id int PRIMARY KEY, code varchar(9) NOT NULL UNIQUE) WITH SYSTEM VERSIONING;
+         INSERT INTO p VALUES (1, 'a'), (2, 'b')",
+    );
+    sandbox.write("p.csv", "id,code\n1,b\n2,a\n");
+    sandbox.fails(r#"cdm-read p.csv | cdm-write "$B" --mode sync"#, 1, "use --mode replace");
+    sandbox.ok(r#"cdm-read p.csv | cdm-write "$B" --mode replace"#);
+    assert_eq!(b.sql("SELECT id, code FROM p FOR SYSTEM_TIME ALL ORDER BY id, code"), "1|a 1|b 2|a 2|b");
+}
+
 fn a_table_that_is_referred_to_by_a_nullable_column_is_synced(pair: &Pair) {
     let Pair { a, b, .. } = pair;
     let tables = "CREATE TABLE p (code int UNIQUE, n int); CREATE TABLE k (id int PRIMARY KEY, p int, FOREIGN KEY (p) REFERENCES p (code));";
@@ -149,6 +176,7 @@ fn an_upsert_doubles_no_row_that_a_view_hides() {
 on_each_system!(
     tables_without_a_primary_key_are_synced,
     unique_values_move_between_rows,
+    a_value_that_moves_gives_no_row_another_parent,
     a_table_that_is_referred_to_by_a_nullable_column_is_synced,
     a_parent_is_refreshed_and_unchanged_rows_are_left_alone,
     a_delete_cascades_into_no_row_that_is_to_stay

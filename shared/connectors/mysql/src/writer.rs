@@ -362,6 +362,10 @@ impl Writer for Session {
         Ok(())
     }
 
+    fn keeps_history(&mut self, name: &TableName) -> Result<bool> {
+        Ok(self.relation(name)?.is_some_and(|relation| relation.is_versioned))
+    }
+
     /// Only DROP TRIGGER would turn one off, for every session, and a kill would lose it.
     fn triggers(&mut self, name: &TableName, events: &[&str]) -> Result<Vec<Trigger>> {
         let names = self.query(&format!(

@@ -230,10 +230,12 @@ impl Load {
         }
     }
 
-    /// Deletes the rows whose keys were not noted.
-    pub fn delete_absent(&mut self) -> Result<()> {
+    /// Deletes the rows whose keys were not noted. `coming` are tables that may not have been started yet.
+    pub fn delete_absent(&mut self, coming: &[Target]) -> Result<()> {
+        let mut written: Vec<String> = self.touched.iter().cloned().collect();
+        written.extend(coming.iter().map(|target| dialect::own_name(&target.name)));
         for (table, keys) in &mut self.syncs {
-            if let Some(rows) = keys.make_room(&self.connection)? {
+            if let Some(rows) = keys.make_room(&self.connection, &written)? {
                 self.changed.entry(table.clone()).or_default().deleted = Some(rows);
             }
         }
@@ -274,7 +276,7 @@ impl Load {
     }
 
     pub fn finish(&mut self) -> Result<Counts> {
-        self.delete_absent()?;
+        self.delete_absent(&[])?;
         for index in &self.temporary_indexes {
             self.connection.execute(&format!("DROP INDEX {index}"), []).explained()?;
         }

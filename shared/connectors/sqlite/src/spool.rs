@@ -50,7 +50,7 @@ impl Spool {
         let synced: Vec<bool> = self.targets.iter().map(|target| target.mode == Mode::Sync).collect();
         if synced.contains(&true) {
             self.pass(load, &synced, |load, batch| load.note_keys(batch))?;
-            load.delete_absent()?;
+            load.delete_absent(&self.targets)?;
         }
         let passes = self.passes(load)?;
         for pass in 0..=passes.iter().copied().max().unwrap_or(0) {

@@ -55,8 +55,11 @@ impl<W: Writer> ServerSink<W> {
             if main.value(&main.one_row(&holders, 0))?.is_none() {
                 continue;
             }
-            // Neither a trigger nor a row that refers to this one may learn of a stand-in.
+            // Neither the table's history, a trigger nor a row that refers to this one may learn of a stand-in.
             let catalog = self.pool.get(Self::CATALOG)?;
+            if catalog.keeps_history(&load.name)? {
+                break;
+            }
             if self.options.triggers != Some(Triggers::Skip)
                 && !catalog.triggers(&load.name, &["UPDATE", "DELETE"])?.is_empty()
             {

@@ -366,6 +366,11 @@ pub trait Writer: Connection + WriteDialect + ChangeDialect + Definer + Sized {
     /// The user's triggers that fire on any of `events`, such as `INSERT`.
     fn triggers(&mut self, name: &TableName, events: &[&str]) -> Result<Vec<Trigger>>;
 
+    /// Whether the server keeps every version of the table's rows.
+    fn keeps_history(&mut self, _name: &TableName) -> Result<bool> {
+        Ok(false)
+    }
+
     /// A table without transactions that a trigger of one of these tables may have written to.
     fn written_by_triggers(&mut self, _tables: &[TableName]) -> Result<Option<String>> {
         Ok(None)
