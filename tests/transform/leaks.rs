@@ -308,6 +308,7 @@ fn a_masked_partition_does_not_stay_in_the_file_column() {
     for stages in [
         "cdm-convert --mask phone=0,0",
         "cdm-map --drop phone",
+        "cdm-map --select id,f",
         "cdm-map --rename phone=p --rename f=g | cdm-convert --expr 'p=md5(value)'",
         "cdm-encrypt --field phone --key-file <(printf %064d 7)",
     ] {
@@ -321,6 +322,12 @@ fn a_masked_partition_does_not_stay_in_the_file_column() {
         assert_eq!(sandbox.ok(&job(stages)), format!("id,phone,f\n{row}\n"));
     }
     assert_eq!(sandbox.ok(&job("cdm-map --drop phone,f")), "id\n1\n");
+    assert_eq!(sandbox.ok(&job("cdm-map --select id")), "id\n1\n");
+    sandbox.fails("cdm-read in/ --file-column f --columns id,f", 2, "which is one of its folders");
+    assert_eq!(
+        sandbox.ok("cdm-read in/ --file-column f --columns phone,f | cdm-write -"),
+        "phone,f\nx1,phone=x1/a.csv\n"
+    );
     assert_eq!(
         sandbox.ok(&job("cdm-convert --expr f=value | cdm-map --drop phone")),
         "id,f\n1,phone=x1/a.csv\n"

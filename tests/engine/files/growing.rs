@@ -159,3 +159,13 @@ fn a_delivered_file_is_known_inside_an_archive() {
     sandbox.fails(&job, 1, "unpack it");
     assert_eq!(sandbox.ok(&format!("tar xf in/grown.tar -C in; rm in/grown.tar; {job}")), "1 1 2 3 33 4\n");
 }
+
+#[test]
+fn a_twin_from_another_folder_is_not_taken_for_a_delivered_file() {
+    let (sandbox, job) = (Sandbox::new(), load(""));
+    assert_eq!(sandbox.write("in/north/a.csv", "v\n1\n").ok(&job), "1\n");
+    assert_eq!(sandbox.ok(&format!("tar cf in/old.tar in/north; {job}")), "1\n");
+    sandbox.write("south/a.csv", "v\n1\n").ok("tar cf in/new.tar south");
+    sandbox.fails(&job, 1, "delivered from another folder");
+    assert_eq!(sandbox.ok(&format!("tar xf in/new.tar -C in; rm in/new.tar; {job}")), "1 1\n");
+}

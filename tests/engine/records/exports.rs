@@ -265,6 +265,71 @@ fn a_copy_removes_only_the_parts_that_its_source_has_replaced() {
 }
 
 #[test]
+fn old_parts_stay_until_their_successors_have_come() {
+    for (format, read) in [
+        ("ndjson", "| cdm-filter --exclude '*.ndjson'"),
+        ("ndjson", "--limit 1"),
+        ("csv", "--exclude '*.csv'"),
+        ("csv", "--md5-suffix .md5 --max-errors 1"),
+    ] {
+        let sandbox = with_people();
+        sandbox.ok(&format!(
+            "cdm-read people.csv | cdm-write o/ --max-file-size 1; touch -d 2020-01-01 o/*
+            cdm-read o/ --format binary | cdm-write m/; cp -r m before
+            cdm-read people.csv | cdm-write o/ --mode replace --format {format}
+            printf %032d 0 >o/people-part00000.csv.md5"
+        ));
+        let refusal = sandbox.run(&format!("cdm-read o/ --format binary {read} | cdm-write m/")).stderr;
+        assert!(refusal.contains("has not been copied"), "{read}: {refusal}");
+        sandbox.ok("diff -r -x '*.md5' before m; rm -f [om]/*.md5");
+        // The successor may come in one run, and the record in the next.
+        sandbox.ok("cdm-read o/ --format binary --exclude .cdm-commit | cdm-write m/
+            cdm-read o/ --format binary --skip-existing m/ | cdm-write m/; diff -r o m");
+    }
+}
+
+#[test]
+fn a_successor_that_the_copy_already_has_need_not_come_again() {
+    let sandbox = with_people();
+    let copy = "cdm-read o/ --format binary --skip-existing m/ --compare md5 | cdm-write m/";
+    for source in ["cat", "head -2"] {
+        sandbox.ok(&format!(
+            "{source} people.csv >t.csv; cdm-read t.csv | cdm-write o/ --max-file-size 1 --mode replace; {copy}"
+        ));
+    }
+    assert_eq!(sandbox.ok("cat m/*"), sandbox.read("t.csv"));
+}
+
+#[test]
+fn a_copy_of_an_export_that_was_made_anew_has_no_old_parts() {
+    let sandbox = with_people();
+    let copy = "cdm-read o/ --format binary | cdm-write m/";
+    sandbox.ok(&format!("cdm-read people.csv | cdm-write o/ --max-file-size 1; {copy}; rm -r o"));
+    sandbox.ok(&format!("cdm-read people.csv | cdm-write o/; {copy}"));
+    assert_eq!(sandbox.ok("cat m/*"), PEOPLE);
+}
+
+#[test]
+fn a_new_layout_does_not_remove_an_archives_history() {
+    let sandbox = Sandbox::new();
+    let job = |day: u32, columns: &str| {
+        format!(
+            r"printf 'id,kind,day\n0,a,{day}\n' >t.csv
+            cdm-read t.csv | cdm-write o/ --mode replace --replace-scope all --partition-by {columns} >r
+            cdm-read o/ --format binary | cdm-write archive/"
+        )
+    };
+    sandbox.ok(&job(1, "day"));
+    sandbox.ok(&job(2, "day"));
+    sandbox.fails(&job(2, "day,kind"), 1, "if this copy is its archive");
+    sandbox.ok(&format!("{} --replace-scope partitions", job(2, "day,kind")));
+    assert_eq!(
+        sandbox.ok("cd archive; find day=* -type f | sort"),
+        "day=1/t-part00000.csv\nday=2/kind=a/t-part00000.csv\n"
+    );
+}
+
+#[test]
 fn an_archive_of_a_rolling_export_keeps_its_history() {
     for flags in ["--file-prefix t_$day --replace-files t_", "--partition-by day --replace-scope all"] {
         let days = Sandbox::new().ok(&format!(

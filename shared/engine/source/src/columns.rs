@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use cdm_base::{Context, Result, names, usage};
-use cdm_stream::{Emitter, Item, Table};
+use cdm_stream::{Emitter, Item, PathPart, Table};
 
 #[derive(Debug)]
 pub struct Projection<'a> {
@@ -80,6 +80,20 @@ impl<'a> Projection<'a> {
             if column.only_for.is_some() && !self.positions.contains(&position) {
                 self.positions.push(position);
             }
+        }
+        let find = |part: PathPart, is_kept: bool| {
+            let mut columns = table.columns.iter().enumerate();
+            columns.find(|(at, column)| {
+                column.path.as_ref() == Some(&part) && self.positions.contains(at) == is_kept
+            })
+        };
+        if let Some(((_, path), (_, folder))) = find(PathPart::Whole, true).zip(find(PathPart::Folder, false))
+        {
+            usage!(
+                "the path in {:?} would still show {:?}, which is one of its folders; name both or neither",
+                path.name,
+                folder.name
+            );
         }
         let columns = self.positions.iter().map(|&position| table.columns[position].clone()).collect();
         let mut narrow = Table { columns, open: false, whole: false, ..table.clone() };

@@ -183,7 +183,7 @@ impl<'a> Planner<'a> {
         let path = self.table.columns.iter().find(|column| column.path == Some(PathPart::Whole));
         if let Some((folder, Column { name, .. })) = self.hidden_folder.as_ref().zip(path) {
             usage!(
-                "the path in {name:?} would still show {folder:?}, which is one of its folders; name it too, \
+                "the path in {name:?} would still show {folder:?}, which is one of its folders; hide it too, \
                  or to leave it as it is, first give cdm-convert --expr '{name}=value'"
             );
         }
@@ -360,11 +360,6 @@ impl<'a> Planner<'a> {
     /// For columns that are about to be dropped: the records of an open table lose their other spellings too.
     pub fn drop_other_spellings(&mut self, dropped: &[usize]) {
         self.hide_by_name(dropped);
-        for column in dropped.iter().map(|&at| &self.table.columns[at]) {
-            if column.path == Some(PathPart::Folder) {
-                self.hidden_folder = Some(column.name.clone());
-            }
-        }
         if !self.table.open {
             return;
         }
@@ -384,6 +379,11 @@ impl<'a> Planner<'a> {
     /// Keeps only these columns, in this order.
     pub fn arrange(&mut self, kept: &[usize]) -> Result<()> {
         self.table.whole &= kept.iter().collect::<HashSet<_>>().len() == self.slots.len();
+        for (at, column) in self.table.columns.iter().enumerate() {
+            if column.path == Some(PathPart::Folder) && !kept.contains(&at) {
+                self.hidden_folder = Some(column.name.clone());
+            }
+        }
         let origins = kept.iter().map(|&index| self.origins[index].take()).collect();
         (0..self.slots.len()).for_each(|index| self.hide(index));
         self.origins = origins;

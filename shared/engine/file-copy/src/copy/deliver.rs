@@ -72,6 +72,8 @@ pub(super) struct Copier {
     pub mode: Mode,
     pub scope: Option<ReplaceScope>,
     pub is_dry_run: bool,
+    /// Earlier runs have deleted the sources of the target's files.
+    pub has_only_copies: bool,
     /// Hashes of the names that this run has used.
     pub names: Mutex<HashSet<u64>>,
     pub published: AtomicU64,

@@ -23,6 +23,7 @@ pub(super) struct Held {
     pub made_of_records: Vec<(String, u64)>,
     /// The files that go because their source has removed them, as messages show them.
     pub outdated: Vec<String>,
+    pub arrivals: refresh::Arrivals,
 }
 
 impl Held {
@@ -77,7 +78,18 @@ impl Held {
         for (directory, record, mtime) in self.records.drain(..) {
             let directory = copier.path(&directory);
             let outdated = match commit.record(&directory) {
-                Some(earlier) => refresh::outdated(copier, &directory, &record, earlier)?,
+                Some(earlier) => {
+                    let outdated = refresh::outdated(copier, &directory, &record, earlier)?;
+                    refresh::check_successors(
+                        copier,
+                        &directory,
+                        &record,
+                        earlier,
+                        &outdated,
+                        &self.arrivals,
+                    )?;
+                    outdated
+                }
                 None if copier.is_dry_run => refresh::foresee(copier, &directory, &record)?,
                 None => Vec::new(),
             };

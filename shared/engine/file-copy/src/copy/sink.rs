@@ -131,6 +131,9 @@ impl CopySink {
         if matches!(mode, Mode::Replace | Mode::Skip) {
             request.given.accept(&["replace-scope"]);
         }
+        let mut held = Held::default();
+        held.arrivals.is_shard = request.job.begin.shard.is_some();
+        held.arrivals.is_subset = request.job.begin.subset;
         let overwrites_unasked = matches!(request.args.mode, None | Some(Mode::Skip));
         Ok(Self {
             has_only_copies: overwrites_unasked && state::holds_only_copies(&target_of(&uploader)),
@@ -148,7 +151,7 @@ impl CopySink {
             folded: HashSet::new(),
             wait: request.args.wait,
             is_untrusted: request.job.begin.unsealed && !request.args.allow_unsealed,
-            held: Held::default(),
+            held,
             prepared: Prepared::default(),
             dry_run: DryRun::default(),
             shelf,
@@ -190,6 +193,7 @@ impl CopySink {
                     mode,
                     scope: self.scope,
                     is_dry_run,
+                    has_only_copies: self.has_only_copies,
                     names,
                     published,
                     turn,
@@ -350,6 +354,7 @@ impl CopySink {
                 return Ok(());
             }
         };
+        self.held.arrivals.note_rejected(&open.name);
         self.uploader.log(&open.path, &Content::default(), "rejected")?;
         out(Item::Reject(reject(&open.path, &eof, reason)))
     }
@@ -408,7 +413,10 @@ impl CopySink {
                     self.prepared.skipped += weight;
                     self.dry_run.skipped += 1;
                 }
-                Outcome::Rejected(reject) => out(Item::Reject(reject))?,
+                Outcome::Rejected(reject) => {
+                    self.held.arrivals.note_rejected(reject.source.as_deref().unwrap_or_default());
+                    out(Item::Reject(reject))?;
+                }
                 Outcome::Cancelled => {}
             }
         }
@@ -440,6 +448,7 @@ impl Sink for CopySink {
             Item::Eof(eof) => self.end(eof, out)?,
             Item::Reject(reject) => {
                 if let Some(open) = reject.id.and_then(|id| self.open.remove(&id)) {
+                    self.held.arrivals.note_rejected(&open.name);
                     self.uploader.log(&open.path, &Content::default(), "rejected")?;
                 }
             }

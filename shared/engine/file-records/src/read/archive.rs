@@ -157,7 +157,8 @@ impl Entries<'_, '_> {
         }
         self.taken += 1;
         let group = self.parser.group_of(input, Some(self.group));
-        let Some(mut start) = repacked::start_if_new(input, &self.parser.parsed_before, content)? else {
+        let Some(mut start) = repacked::start_if_new(input, bare(name), &self.parser.parsed_before, content)?
+        else {
             messages::note(format_args!("left out {} as already delivered", input.shown));
             return Ok(());
         };

@@ -15,9 +15,11 @@ use crate::layout;
 
 const MEMORY_BYTES: usize = 1 << 20;
 
-/// What had to be read of `content` to show that it is new. `None` if it has been delivered.
+/// What had to be read of `content` to show that it is new. `None` if it has been delivered. `name` is
+/// the entry's own, within its archive.
 pub fn start_if_new(
     input: &Input,
+    name: &str,
     parsed_before: &HashMap<String, Vec<Parsed>>,
     content: &mut dyn Read,
 ) -> Result<Option<Spooled>> {
@@ -26,7 +28,10 @@ pub fn start_if_new(
     let namesakes = parsed_before.get(path::split(&input.name).1).into_iter().flatten();
     let mut namesakes: Vec<&Parsed> =
         namesakes.filter(|file| partition(&file.name) == partition(&input.name)).collect();
-    namesakes.sort_by_key(|file| file.bytes);
+    let is_elsewhere = |file: &Parsed| {
+        folder_of(&file.name).zip(folder_of(name)).is_some_and(|(delivered, own)| delivered != own)
+    };
+    namesakes.sort_by_key(|file| (file.bytes, !is_elsewhere(file)));
     let (mut start, mut hash, mut size) = (Spooled::new(MEMORY_BYTES), Xxh3::new(), 0);
     let mut read_up_to = |end: u64| -> Result<(u64, u64)> {
         let mut block = [0; 8 << 10];
@@ -45,11 +50,18 @@ pub fn start_if_new(
     let mut delivered = None;
     for file in namesakes {
         if read_up_to(file.bytes)? == (file.bytes, file.xxh3) {
-            delivered = Some(file.bytes);
+            delivered = Some(file);
         }
     }
-    if let Some(bytes) = delivered {
-        if read_up_to(bytes + 1)?.0 == bytes {
+    if let Some(file) = delivered {
+        if read_up_to(file.bytes + 1)?.0 == file.bytes {
+            if is_elsewhere(file) {
+                fail!(
+                    "{} has the name and content of a file that was delivered from another folder; if it is that \
+                     file, --exclude it, and if it is a new one, unpack it and remove the archive",
+                    input.shown
+                );
+            }
             return Ok(None);
         }
         fail!(
@@ -60,4 +72,9 @@ pub fn start_if_new(
     }
     start.rewind()?;
     Ok(Some(start))
+}
+
+/// The nearest folder above a file that is no partition.
+fn folder_of(name: &str) -> Option<&str> {
+    name.rsplit('/').skip(1).find(|folder| layout::split_folder(folder).is_none())
 }
