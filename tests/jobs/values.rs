@@ -193,3 +193,19 @@ fn a_value_cannot_end_the_quotes_of_another_programs_language() {
         .ok(r#"cdm-job add j "$(cat job)" -p v --overwrite"#);
     assert_eq!(sandbox.ok(r#"cdm-job run j -p "v=O'Fallon""#), "name=O'Fallon it's O'Fallon\n");
 }
+
+#[test]
+fn a_value_stays_one_behind_a_wrapper() {
+    let sandbox = workplace();
+    sandbox.write("t.csv", "city\nO'Fallon\nUlm\n").ok("cdm-read t.csv | cdm-write sqlite:t.db");
+    for job in [
+        r#"nice -n 1 cdm-read sqlite:t.db --table t --where "city = '%{v}'" | cdm-write -"#,
+        r#"cdm-read t.csv | env A=1 cdm-filter "city == '%{v}'" | cdm-write -"#,
+    ] {
+        sandbox.write("job", job).ok(r#"cdm-job add j "$(cat job)" -p v --overwrite"#);
+        assert_eq!(sandbox.ok(r#"cdm-job run j -p "v=O'Fallon""#), "city\nO'Fallon\n");
+        assert_eq!(sandbox.ok(r#"cdm-job run j -p "v=x' or 'a'='a""#), "city\n");
+    }
+    sandbox.ok(r#"cdm-job add j "env A=1 sh -c 'echo %{v}'" -p v --overwrite"#);
+    assert_eq!(sandbox.ok("cdm-job run j -p 'v=a; echo b'"), "a; echo b\n");
+}

@@ -36,9 +36,20 @@ pub const SPEC: ConnectorSpec = ConnectorSpec {
     }),
 };
 
+const QUERY_STRING: Quoting =
+    Quoting::of(&[Quote::new("\"", Escape::Backslash), Quote::new("/", Escape::Pattern)]);
+
 /// The query DSL, or a query string.
 const QUOTING: Quoting = Quoting {
-    unbraced: Some(&Quoting::of(&[Quote::new("\"", Escape::Backslash), Quote::new("/", Escape::Pattern)])),
+    unbraced: Some(&QUERY_STRING),
+    embedded: &[
+        ("query_string", "query", &QUERY_STRING),
+        ("simple_query_string", "query", &QUERY_STRING),
+        // Painless.
+        ("script", "script", &Quoting::EXPRESSION),
+        ("script", "source", &Quoting::EXPRESSION),
+        ("script", "inline", &Quoting::EXPRESSION),
+    ],
     ..Quoting::JSON
 };
 

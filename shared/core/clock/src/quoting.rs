@@ -19,6 +19,8 @@ pub struct Quoting {
     pub takes_offsets: bool,
     /// The language of a text that does not start with `{`, if that is another.
     pub unbraced: Option<&'static Quoting>,
+    /// Strings that hold another language: the name of their object, or none for any, and their own.
+    pub embedded: &'static [(&'static str, &'static str, &'static Quoting)],
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -141,6 +143,7 @@ impl Quoting {
         name: Some(Quote::new("\"", Escape::Doubled)),
         takes_offsets: false,
         unbraced: None,
+        embedded: &[],
     };
 
     pub const JSON: Self = Self::of(&[Quote::new("\"", Escape::Json)]);
@@ -153,7 +156,7 @@ impl Quoting {
 
     /// A language with no names.
     pub const fn of(quotes: &'static [Quote]) -> Self {
-        Self { quotes, name: None, takes_offsets: false, unbraced: None }
+        Self { quotes, name: None, takes_offsets: false, unbraced: None, embedded: &[] }
     }
 
     pub(crate) fn language_of(&self, text: &str) -> &Self {
@@ -191,6 +194,42 @@ impl Quoting {
         None
     }
 
+    /// The language of the string that is open at the end of `text`, and that string so far.
+    fn embedded_at_end(&self, text: &str) -> Option<(&Self, String)> {
+        let is_in_name = |letter: char| is_word(letter) || letter == '$';
+        let (mut objects, mut member, mut word, mut rest) = (Vec::new(), "", "", text);
+        let inside = loop {
+            let letter = rest.chars().next()?;
+            let mut length = letter.len_utf8();
+            if let Some(quote) = self.quotes.iter().find(|quote| rest.starts_with(quote.open)) {
+                let inside = &rest[quote.open.len()..];
+                let Some(quoted) = quote.length(inside, quote.close) else { break inside };
+                (word, length) = (&inside[..quoted - quote.close.len()], quote.open.len() + quoted);
+            } else if is_in_name(letter) {
+                length = rest.find(|letter| !is_in_name(letter)).unwrap_or(rest.len());
+                word = &rest[..length];
+            } else if letter == ':' {
+                member = word;
+            } else if letter == '{' {
+                objects.push(member);
+            } else if letter == '}' {
+                member = objects.pop()?;
+            }
+            rest = &rest[length..];
+        };
+        let (.., language) = self.embedded.iter().find(|(object, name, _)| {
+            *name == member && (object.is_empty() || objects.last() == Some(object))
+        })?;
+        let (mut plain, mut letters) = (String::new(), inside.chars());
+        while let Some(letter) = letters.next() {
+            plain.push(match letter {
+                '\\' => letters.next().filter(|escaped| !"nrt".contains(*escaped)).unwrap_or(' '),
+                _ => letter,
+            });
+        }
+        Some((*language, plain))
+    }
+
     /// `value` as it must be written between `before`, which is final, and `after`, which is not.
     pub fn spell(&self, value: &str, filling: Filling, before: &str, after: &str) -> Result<String> {
         if let Some(quote) = self.open_at_end(before) {
@@ -198,7 +237,13 @@ impl Quoting {
             if backslashes % 2 == 1 && !matches!(quote.escape, Escape::Doubled | Escape::Comment) {
                 usage!("the backslash before it would escape its first character; write two");
             }
-            return quote.escaped(value);
+            return match self.embedded_at_end(before) {
+                // One that is the whole string is the query or the script itself.
+                Some((language, start)) if !start.is_empty() || !after.starts_with(quote.close) => {
+                    quote.escaped(&language.spell(value, filling, &start, after)?)
+                }
+                _ => quote.escaped(value),
+            };
         }
         let joins = |letter: char| is_word(letter) || letter == '.';
         let is_part = before.ends_with(joins) || after.starts_with(joins) || macro_length(after).is_some();

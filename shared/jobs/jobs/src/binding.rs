@@ -59,6 +59,15 @@ fn is_filter_switch(flag: &str) -> bool {
 
 /// A value's time macros are left to the stage, unless their result must be quoted here.
 pub(crate) fn bind(stage: &Stage, binding: &Binding, clock: Option<&Clock>) -> Result<Stage> {
+    if let Some((wrapper, inner)) = stage.unwrapped().filter(|_| !binding.is_empty()) {
+        let (mut bound, inner) = (bind(&wrapper, binding, clock)?, bind(&inner, binding, clock)?);
+        bound.push(inner.program());
+        // A wrapper may keep the job's clock from the command.
+        for word in inner.arguments() {
+            bound.push(clock.map_or_else(|| word.clone(), |clock| with_times(word, clock)));
+        }
+        return Ok(bound);
+    }
     let mut passed: Vec<&String> = binding.keys().filter(|_| stage.has("query-file")).collect();
     let mut previous = String::new();
     let mut bound = stage.rewrite(|word| {

@@ -7,6 +7,11 @@ use serde::{Deserialize, Serialize};
 
 const CLOCK_READERS: [&str; 7] =
     ["cdm-read", "cdm-filter", "cdm-map", "cdm-convert", "cdm-encrypt", "cdm-write", "cdm-mark"];
+/// Programs that start the command in their last arguments, and pass those on as they are.
+const WRAPPERS: [&str; 12] = [
+    "env", "nice", "ionice", "nohup", "timeout", "flock", "time", "stdbuf", "chrt", "taskset", "setsid",
+    "sudo",
+];
 /// How the names of the programs start that take a password as `-pSECRET`.
 const PASSWORD_AFTER_P: [&str; 2] = ["mysql", "mariadb"];
 
@@ -96,6 +101,20 @@ impl Stage {
     /// Whether it leaves the macros in its arguments to `cdm-job`.
     pub(crate) fn is_foreign(&self) -> bool {
         !self.reads_clock() && !self.is("cdm-verify")
+    }
+
+    /// `nice -n 5`, and the cdm command or the shell that it starts.
+    pub(crate) fn unwrapped(&self) -> Option<(Self, Self)> {
+        if !WRAPPERS.iter().any(|wrapper| self.is(wrapper)) {
+            return None;
+        }
+        let start = (1..self.0.len()).find(|&at| {
+            let inner = Self::new(&self.0[at]);
+            // After a flag it may be that flag's value, as in `rsync -e ssh`.
+            let follows_flag = self.0[at - 1].starts_with('-') && self.0[at - 1] != "--";
+            !inner.is_foreign() || !follows_flag && (crate::shell::is_shell(&inner) || inner.is("ssh"))
+        })?;
+        Some((Self(self.0[..start].into()), Self(self.0[start..].into())))
     }
 
     pub(crate) fn rewrite(&self, change: impl FnMut(&String) -> Result<String>) -> Result<Self> {
