@@ -73,7 +73,13 @@ impl Store for Indices {
     }
 
     fn name_is_parameter(&self) -> Vec<&'static str> {
-        vec![r#"{"match_phrase": {"name": "%{v}"}}"#, r#"name:"%{v}""#, "name:%{v}"]
+        vec![
+            r#"{"match_phrase": {"name": "%{v}"}}"#,
+            r#"name:"%{v}""#,
+            "name:%{v}",
+            r#"{"bool": {"filter": [{"match_all": {}}, {"query_string": {"query": "name:%{v}"}}]}}"#,
+            r#"{"query_string": {"query": "name:\"%{v}\""}}"#,
+        ]
     }
 
     fn at_least(&self, column: &str, least: i64) -> String {
@@ -262,7 +268,7 @@ fn a_new_index_gets_the_settings_that_still_hold() {
     let Some(db) = Indices::new() else { return };
     db.eval(
         "fields = {'a': {'type': 'text', 'analyzer': 'own'}, 'n': {'type': 'long'}, 'also': {'type': 'alias', 'path': 'n'}}
-settings = {'number_of_shards': 2, 'analysis': {'analyzer': {'own': {'tokenizer': 'whitespace'}}}, 'sort.field': ['n'], 'mapping.depth.limit': 7}
+settings = {'number_of_shards': 2, 'analysis': {'analyzer': {'own': {'tokenizer': 'whitespace'}}}, 'sort.field': ['n'], 'mapping.depth.limit': 7, 'codec': 'best_compression'}
 assert 'error' not in ask('PUT', f'/{t}', {'settings': settings, 'mappings': {'dynamic': False, '_routing': {'required': True}, 'properties': fields}})
 ask('PUT', f'/{t}/_doc/1?routing=r', {'a': 'x', 'n': 1, 'free': 1}); ask('PUT', f'/{t}/_doc/2?routing=r', {'n': 2, 'free': {'b': 1}})",
     );
@@ -274,7 +280,7 @@ ask('PUT', f'/{t}/_doc/1?routing=r', {'a': 'x', 'n': 1, 'free': 1}); ask('PUT', 
     [index] = ask('GET', f'/{name}').values()
     index['mappings'].pop('_meta', None)
     settings = index['settings']['index']
-    return [index['mappings'], *(settings.get(k) for k in ['sort', 'analysis', 'mapping', 'number_of_shards']), documents(name)]
+    return [index['mappings'], *(settings.get(k) for k in ['sort', 'analysis', 'mapping', 'number_of_shards', 'codec']), documents(name)]
 result = [made(t) == made(t + '2')] + [[made(t + n)[0]['properties'].get('also'), made(t + n)[1]] for n in '34']",
     );
     assert_eq!(found, json!([true, [{"type": "alias", "path": "m"}, {"field": ["m"]}], [null, null]]));
@@ -344,6 +350,14 @@ const DATE_FIELDS: &str = "ask('PUT', f'/{t}', {'mappings': {'properties': {
     'day': {'type': 'date', 'format': 'dd/MM/yyyy'},
     'flag': {'type': 'boolean'},
     'doc': {'properties': {'at': {'type': 'date', 'format': 'basic_date'}}}}}})";
+
+#[test]
+fn digits_of_a_csv_file_are_text_in_a_text_field() {
+    let Some(db) = Indices::new() else { return };
+    db.eval("ask('PUT', f'/{t}', {'mappings': {'properties': {'zip': {'type': 'keyword'}}}})");
+    db.sandbox.write("t.csv", "id,zip,n\n1,12345,7\n").ok(&format!("{LOAD} --key id"));
+    assert_eq!(db.eval("result = documents(t)['1']"), json!({"id": 1, "zip": "12345", "n": 7}));
+}
 
 #[test]
 fn values_are_written_as_the_mapping_spells_them() {

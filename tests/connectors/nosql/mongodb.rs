@@ -51,7 +51,13 @@ impl Store for Database {
     }
 
     fn name_is_parameter(&self) -> Vec<&'static str> {
-        vec![r#"{name: "%{v}"}"#, "{name: '%{v}'}", "{name: %{v}}", "{name: /^%{v}$/}"]
+        vec![
+            r#"{name: "%{v}"}"#,
+            "{name: '%{v}'}",
+            "{name: %{v}}",
+            "{name: /^%{v}$/}",
+            r#"{$where: "this.name == '%{v}'"}"#,
+        ]
     }
 
     fn at_least(&self, column: &str, least: i64) -> String {
@@ -157,6 +163,36 @@ fn an_upsert_of_a_csv_export_keeps_documents_arrays_and_object_ids() {
     assert_eq!(stored(), expected);
     db.sandbox.ok(&upsert("--type sub=json", ""));
     assert_eq!(db.eval("result = db.t.find_one()['sub']['city']"), "Bonn");
+}
+
+#[test]
+fn a_guessed_type_gives_way_to_the_collections() {
+    let Some(db) = Database::new() else { return };
+    db.eval(
+        "db.t.insert_many([{'_id': n, 'zip': '12345', 'at': '2024-03-01 10:00:00', 'flag': 'true', 'n': 1, 'x': 1.5, \
+         'b': b'hi', 'any': any} for n, any in [('a', 5), ('b', '6')]])",
+    );
+    let stored = || {
+        db.eval("result = [[[k, type(v).__name__, str(v)] for k, v in d.items()] for d in db.t.find().sort('_id')]")
+    };
+    let expected = stored();
+    db.sandbox
+        .ok(r#"cdm-read "$DB" --table t | cdm-write t.csv; cdm-read "$DB" --table t | cdm-write t.ndjson
+        cdm-read t.csv --zone Asia/Shanghai | cdm-write "$DB" --mode upsert"#);
+    assert_eq!(stored(), expected);
+    db.sandbox.ok(r#"cdm-read t.ndjson | cdm-write "$DB" --mode replace"#);
+    assert_eq!(stored(), expected);
+    db.sandbox.write("t.csv", "_id,zip,n,x\n3,777,5000000000,0.12345678901234567890123\n");
+    db.sandbox.write("u.ndjson", "{\"_id\":4,\"zip\":777}\n").write("v.csv", "_id,zip\n5,777\n");
+    db.sandbox.ok(
+        r#"cdm-read t.csv | cdm-write "$DB"; cdm-read v.csv --type zip=int32 | cdm-write "$DB" --table t"#,
+    );
+    assert_eq!(db.eval("result = db.t.delete_many({'_id': 5, 'zip': 777}).deleted_count"), 1);
+    db.sandbox.ok(r#"cdm-read u.ndjson | cdm-write "$DB" --table t"#);
+    assert_eq!(
+        db.eval("result = [[d['zip'], d.get('n'), str(d.get('x'))] for d in db.t.find({'_id': {'$gt': 2}}).sort('_id')]"),
+        json!([["777", 5_000_000_000_i64, "0.12345678901234567890123"], [777, null, "None"]])
+    );
 }
 
 #[test]

@@ -178,10 +178,23 @@ impl Actions {
         let columns = columns.filter_map(|(column, value)| Some((&*column.name, Some(column), value?)));
         let fields = columns.chain(record.extras().map(|(name, value)| (name, None, value)));
         let mut has_objects = false;
+        // Unlike JSON, a CSV file spells the text `12345` like the number.
+        let is_untyped = record.table().store.is_none() && !record.table().open;
+        let may_be_text = |column: &Column| {
+            is_untyped
+                && column.guessed
+                && matches!(column.kind, Type::Int64 | Type::Decimal(None) | Type::Bool)
+        };
         for (name, column, value) in fields.filter(|(name, ..)| ![ID, ROUTING, FORMATS].contains(name)) {
             let reject = |reason: &str| record.reject(reason).field(name, Some(value.json()));
             let respelled = self.respell(name, column, value, own_formats.as_deref().unwrap_or_default());
-            let respelled = respelled.map_err(|reason| reject(&reason))?;
+            let mut respelled = respelled.map_err(|reason| reject(&reason))?;
+            if column.is_some_and(may_be_text)
+                && matches!(value.kind(), RawKind::Number | RawKind::Bool)
+                && self.respeller.is_text(name)
+            {
+                respelled = Some(json::quote(value.json()));
+            }
             let (value, column) =
                 respelled.as_deref().map_or((value, column), |json| (Raw::trusted(json), None));
             self.source.push(if self.source.is_empty() { '{' } else { ',' });

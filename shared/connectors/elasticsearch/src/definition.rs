@@ -84,7 +84,10 @@ pub fn attach(
     table: &mut Table,
 ) -> Result<()> {
     let mut settings = index["settings"]["index"].as_object().cloned().unwrap_or_default();
-    settings.retain(|name, _| SETTINGS.contains(&top_field(name)));
+    // The other codecs are those of one maker's servers.
+    settings.retain(|name, value| {
+        SETTINGS.contains(&top_field(name)) || name == "codec" && *value == "best_compression"
+    });
     let mut mapping = mapping.as_object().cloned().unwrap_or_default();
     mapping.remove("_data_stream_timestamp");
     if let Some(Value::Object(meta)) = mapping.get_mut("_meta") {

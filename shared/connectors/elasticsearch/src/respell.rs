@@ -50,6 +50,10 @@ impl Respeller {
         }
     }
 
+    pub fn is_text(&self, path: &str) -> bool {
+        matches!(self.fields.get(path), Some(Field::Text))
+    }
+
     /// The JSON to send in place of `value`, if any.
     pub fn respell(
         &self,

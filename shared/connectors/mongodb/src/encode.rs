@@ -112,7 +112,7 @@ pub fn push_column(out: &mut Vec<u8>, value: Raw<'_>, column: &Column) -> Encode
     }
 }
 
-fn push_typed(out: &mut Vec<u8>, raw: Raw<'_>, kind: &Type) -> Encoded {
+pub fn push_typed(out: &mut Vec<u8>, raw: Raw<'_>, kind: &Type) -> Encoded {
     let date =
         |out: &mut Vec<u8>, time| fixed(out, &milliseconds(time)?.to_le_bytes(), ElementType::DateTime);
     match Value::fit(raw, kind)? {

@@ -18,6 +18,7 @@ mod statement;
 mod stored_keys;
 mod stored_values;
 mod transactions;
+mod usual_types;
 mod writer;
 
 use cdm_rows::{Capabilities, Escape, Quote, Quoting};
@@ -38,11 +39,15 @@ pub const SPEC: ConnectorSpec = ConnectorSpec {
     }),
 };
 
-const QUOTING: Quoting = Quoting::of(&[
-    Quote::new("\"", Escape::Json),
-    Quote::new("'", Escape::Json),
-    Quote::new("/", Escape::Pattern),
-]);
+const QUOTING: Quoting = Quoting {
+    // JavaScript.
+    embedded: &[("", "$where", &Quoting::EXPRESSION), ("$function", "body", &Quoting::EXPRESSION)],
+    ..Quoting::of(&[
+        Quote::new("\"", Escape::Json),
+        Quote::new("'", Escape::Json),
+        Quote::new("/", Escape::Pattern),
+    ])
+};
 
 const CAPABILITIES: Capabilities = Capabilities {
     name: "MongoDB",

@@ -17,6 +17,7 @@ use crate::server::{Server, integer, is_denial};
 use crate::statement::Statements;
 use crate::stored_keys::StoredKeys;
 use crate::stored_values::GuessedText;
+use crate::usual_types::UsualTypes;
 use crate::writer::BulkWrites;
 use crate::{ID, SYSTEM};
 
@@ -182,9 +183,14 @@ impl BulkStore for Database {
     }
 
     /// It has only instants.
-    fn columns(&mut self, _: &str, target: &Target) -> Result<Option<Table>> {
+    fn columns(&mut self, name: &str, target: &Target) -> Result<Option<Table>> {
         let mut table = Table::clone(&target.table);
-        for column in table.columns.iter_mut().filter(|column| column.kind == Type::Timestamp) {
+        let mut usual = UsualTypes::default();
+        if !self.options.recreate && table.columns.iter().any(|column| column.kind == Type::Timestamp) {
+            usual = UsualTypes::new(&self.server, name, &table, &target.key)?;
+        }
+        let is_time = |column: &&mut Column| column.kind == Type::Timestamp && !usual.is_text(&column.name);
+        for column in table.columns.iter_mut().filter(is_time) {
             column.kind = Type::TimestampTz;
         }
         Ok(Some(table))
@@ -242,6 +248,10 @@ impl BulkStore for Database {
             let names = target.table.columns.iter().filter(is_guessed_text).map(|column| column.name.clone());
             // For a replace, the old documents tell.
             guessed_text = GuessedText::new(&self.server, table, names.collect(), target.mode, is_optional)?;
+            statements.usual_types = UsualTypes::new(&self.server, table, &target.table, &statements.key)?;
+            if target.mode == Mode::Upsert {
+                guessed_text.mixed = statements.usual_types.mixed();
+            }
         }
         let loader = Loader::new(self.options.parallel, BULK, statements.key.clone(), || BulkWrites {
             server: self.server.clone(),

@@ -9,6 +9,7 @@ use mongodb::bson::spec::ElementType;
 
 use crate::ID;
 use crate::encode::{Dialect, Encoded, document, element, fixed, push_column, push_json, push_string};
+use crate::usual_types::UsualTypes;
 
 const MAX_DOCUMENT_BYTES: usize = 16 << 20;
 
@@ -20,6 +21,7 @@ pub struct Statements {
     pub has_collation: bool,
     /// An upsert keeps nothing of the stored document but its `_id`.
     pub replaces_documents: bool,
+    pub usual_types: UsualTypes,
     others: Dialect,
     /// The encoded elements: `_id`, and all the rest.
     id_element: Vec<u8>,
@@ -70,6 +72,7 @@ impl Statements {
             id,
             has_collation: false,
             replaces_documents: false,
+            usual_types: UsualTypes::default(),
             others,
             id_element: Vec::new(),
             elements: Vec::new(),
@@ -129,7 +132,7 @@ impl Statements {
         for (index, column) in record.table().columns.iter().enumerate() {
             let Some(value) = record.get(index) else { continue };
             let out = if Some(index) == self.id { &mut self.id_element } else { &mut self.elements };
-            element(out, &column.name, |out| push_column(out, value, column))
+            element(out, &column.name, |out| self.usual_types.push(out, value, column))
                 .map_err(|reason| record.reject_column(index, reason))?;
         }
         for (name, value) in record.extras() {

@@ -20,7 +20,7 @@ const PLACES: [&[&str]; 4] = [
 ];
 /// A document to insert is its fields.
 const WHOLE: [&[&str]; 1] = [&[]];
-const SAMPLE: i32 = 1000;
+pub const SAMPLE: i32 = 1000;
 
 /// The fields that are text only by a guess.
 #[derive(Clone, Default)]
@@ -30,6 +30,8 @@ pub struct GuessedText {
     nested: Vec<String>,
     object_ids: Vec<String>,
     is_denied: bool,
+    /// Fields of several types, in which an upsert keeps the stored value that its own spells.
+    pub mixed: Vec<String>,
 }
 
 impl GuessedText {
@@ -92,11 +94,12 @@ fn fields<'a>(statement: &'a mut Document, place: &[&str]) -> Option<&'a mut Doc
 }
 
 /// Where a row's fields are, if any of them may have lost its type.
-fn doubtful_place<'p>(row: &[u8], places: &[&'p [&'p str]], names: &[String]) -> Option<&'p [&'p str]> {
+fn doubtful_place<'p>(row: &[u8], places: &[&'p [&'p str]], guessed: &GuessedText) -> Option<&'p [&'p str]> {
     let (place, fields) = places.iter().find_map(|&place| Some((place, raw_fields(row, place)?)))?;
     let mut members = fields.iter().flatten();
     let is_doubtful = members.any(|(name, value)| {
-        value.as_str().is_some_and(may_stand_for_more) && names.iter().any(|own| own == name.as_str())
+        let is_in = |names: &[String]| names.iter().any(|own| own == name.as_str());
+        value.as_str().is_some_and(may_stand_for_more) && is_in(&guessed.names) || is_in(&guessed.mixed)
     });
     is_doubtful.then_some(place)
 }
@@ -104,6 +107,15 @@ fn doubtful_place<'p>(row: &[u8], places: &[&'p [&'p str]], names: &[String]) ->
 /// Gives `fields` the stored values that their text spells. The error is a field whose text spells another.
 /// A value that is new goes by what the other documents have.
 fn restore(fields: &mut Document, stored: Option<&Document>, guessed: &GuessedText) -> Result<(), String> {
+    for name in &guessed.mixed {
+        if let (Some(new), Some(old)) = (fields.get_mut(name), stored.and_then(|stored| stored.get(name)))
+            && *new != Bson::Null
+            && *old != Bson::Null
+            && text(new) == text(old)
+        {
+            *new = old.clone();
+        }
+    }
     for name in &guessed.names {
         let Some(spelled) = fields.get_str(name).ok().filter(|text| may_stand_for_more(text)) else {
             continue;
@@ -138,7 +150,7 @@ fn find(writes: &BulkWrites, queries: &[&Bson]) -> Result<HashMap<Vec<String>, V
 /// Rows are statements that update, or else documents to insert.
 pub fn keep(writes: &BulkWrites, rows: &[&[u8]], matches: &mut [Match]) -> Result<()> {
     let guessed = &writes.guessed_text;
-    if guessed.names.is_empty() {
+    if guessed.names.is_empty() && guessed.mixed.is_empty() {
         return Ok(());
     }
     let are_statements = matches!(writes.mode, Mode::Upsert | Mode::Skip);
@@ -150,7 +162,7 @@ pub fn keep(writes: &BulkWrites, rows: &[&[u8]], matches: &mut [Match]) -> Resul
             Match::Retyped(row) => &row[..],
             Match::Ambiguous | Match::Flattens(_) => continue,
         };
-        if let Some(place) = doubtful_place(row, places, &guessed.names) {
+        if let Some(place) = doubtful_place(row, places, guessed) {
             doubtful.push((at, place, Document::try_from(RawDocument::from_bytes(row)?)?));
         }
     }

@@ -49,16 +49,18 @@ pub struct Rule {
     is_native: bool,
     /// From a flag, or the table's key.
     pub forced: Option<Kind>,
+    /// What the table's rows have in this column, which outranks a guess for the values that fit it.
+    pub usual: Option<Kind>,
 }
 
 impl Rule {
     pub fn new(column: &Column, is_native: bool) -> Self {
-        Self { from: column.kind.clone(), is_guessed: column.guessed, is_native, forced: None }
+        Self { from: column.kind.clone(), is_guessed: column.guessed, is_native, forced: None, usual: None }
     }
 
     /// For the fields that are no columns.
     pub fn untyped(is_native: bool) -> Self {
-        Self { from: Type::Json, is_guessed: true, is_native, forced: None }
+        Self { from: Type::Json, is_guessed: true, is_native, forced: None, usual: None }
     }
 
     /// The kind of most values, and of all unless the type is a guess.
@@ -79,6 +81,9 @@ impl Rule {
         }
         if self.forced.is_some() || !self.is_guessed {
             return self.convert(raw, self.kind());
+        }
+        if let Some(stored) = self.usual.and_then(|kind| fit(raw, kind).ok()) {
+            return Ok(stored);
         }
         let kind = match (raw.kind(), self.kind()) {
             (RawKind::Bool, _) => Kind::Boolean,

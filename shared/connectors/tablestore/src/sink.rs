@@ -12,12 +12,18 @@ use crate::apply::Changes;
 use crate::catalog::Schema;
 use crate::claim::{self, Claims};
 use crate::client::Client;
+use crate::decode::Sample;
 use crate::encode::RowEncoder;
 use crate::flags::WriteArgs;
 use crate::load::{Load, Parts};
+use crate::plain::{Datum, Kind};
+use crate::range::Range;
 use crate::replace::Replacement;
-use crate::scan::{LARGEST_PAGE, Scan};
+use crate::scan::{LARGEST_PAGE, Scan, range_request};
 use crate::writer::{Method, REQUEST, Writer};
+
+/// Few, since each row that is read is billed.
+const SAMPLE_ROWS: usize = 100;
 
 pub fn sink(location: &Location, options: WriteOptions, args: &WriteArgs) -> Result<Box<dyn RowSink>> {
     let client = Client::new(location)?;
@@ -105,6 +111,41 @@ impl Instance {
     }
 }
 
+/// A CSV file spells the text `12345` like the number, and bytes as text. The table's first rows tell which it is.
+fn learn_usual_kinds(client: &Client, name: &str, table: &Table, load: &mut Load) -> Result<()> {
+    let (Parts::Rows { attributes, .. }, Some(wide)) = (&load.parts, &load.schema.wide) else {
+        return Ok(());
+    };
+    let guessed = Vec::from_iter(attributes.iter().copied().filter(|&at| table.columns[at].guessed));
+    if guessed.is_empty() || table.store.is_some() {
+        return Ok(());
+    }
+    let (mut sample, mut seen) = (Sample::default(), 0);
+    let scan = Scan::Range(range_request(name, &wide.key, &Range::whole(&wide.key), None));
+    let scanned = scan.pages(client, SAMPLE_ROWS as i32, |rows| {
+        seen += rows.len();
+        for cell in rows.iter().flat_map(|row| &row.cells) {
+            sample.add(cell.name, cell.value.as_ref().and_then(Datum::kind));
+        }
+        Ok(seen < SAMPLE_ROWS)
+    });
+    match scanned {
+        Err(error) if claim::is_denial(&error) => return Ok(()),
+        scanned => scanned?,
+    }
+    let stored = BTreeMap::from_iter(sample.columns().map(|column| (column.name, column.kind)));
+    for at in guessed {
+        let column = &table.columns[at];
+        load.rules[at].usual = match stored.get(&column.name) {
+            // JSON says by itself what is a number.
+            Some(Type::String(_)) if !table.open => Some(Kind::String),
+            Some(Type::Bytes) if matches!(column.kind, Type::String(_)) => Some(Kind::Binary),
+            _ => None,
+        };
+    }
+    Ok(())
+}
+
 fn version_warning(name: &str, most: i32) -> String {
     format!(
         "table {name} keeps only the newest {} of each cell",
@@ -189,9 +230,13 @@ impl BulkStore for Instance {
     fn open(&mut self, name: &str, target: &Target) -> Result<Option<(Loader, RowEncoder)>> {
         let (client, workers, asked_versions) =
             (self.client.clone(), self.options.parallel, self.args.ots_max_versions);
+        let recreate = self.options.recreate;
         let (destination, load) = self.study(name, target)?;
         destination.is_open = true;
-        let Some(load) = load else { return Ok(None) };
+        let Some(mut load) = load else { return Ok(None) };
+        if destination.old.is_some() && !recreate {
+            learn_usual_kinds(&client, name, &target.table, &mut load)?;
+        }
         if destination.new.is_none() {
             if destination.old.is_none() && !destination.replaces {
                 client.create(name, &load.schema).with_context(|| format!("creating table {name}"))?;

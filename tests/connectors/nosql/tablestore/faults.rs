@@ -13,7 +13,7 @@ fn throttling_and_a_table_that_is_loading_cost_no_row() {
     assert_eq!(it.read("").len(), 450);
     let changes = "(echo id,v; seq -f '1,%g' 20) >b.csv; cdm-read b.csv";
     assert_eq!(it.write(changes, "--mode upsert"), [20, 0, 0]);
-    assert_eq!(it.eval("rows('t')[0]"), "id=1 v=20");
+    assert_eq!(it.eval("rows('t')[0]"), "id=1 v='20'");
 }
 
 #[test]

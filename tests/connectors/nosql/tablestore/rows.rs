@@ -192,3 +192,16 @@ fn a_pattern_does_not_pass_over_tables_that_the_key_may_not_list() {
     it.sandbox.fails(r#"cdm-read "$DB" --table '*'"#, 1, "--visible-only");
     it.sandbox.ok(r#"cdm-read "$DB" --table '*' --visible-only"#);
 }
+
+#[test]
+fn an_upsert_of_a_csv_export_keeps_text_and_bytes() {
+    let Some(it) = Instance::new() else { return };
+    it.run(
+        "for name in 'tu':
+    create(name, [('id', 'INTEGER')])
+    put(name, [([('id', 1)], [('zip', '12345'), ('flag', 'true'), ('b', bytearray(b'hi')), ('n', 7)])])",
+    );
+    it.sandbox.ok(r#"cdm-read "$DB" --table t | cdm-write t.csv"#);
+    assert_eq!(it.write("cdm-read t.csv", "--mode upsert"), [1, 0, 0]);
+    assert_eq!(it.eval("rows('t') == rows('u')"), true);
+}
