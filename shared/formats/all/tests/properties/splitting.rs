@@ -81,7 +81,8 @@ fn lines_taken_whole_give_what_split_ones_give() {
         "999999999999999999",
         "9999999999999999999",
     ];
-    let texts = ["a", "Total", "订", " ", "\"", "\"\"", "\\", ",", "\t", "\r", "sixteen bytes or more", "n"];
+    let texts =
+        ["a", "Total", "订", " ", "\"", "\"\"", "\\", ",", "\t", "\r", "\n", "sixteen bytes or more", "n"];
     let flags: [&[&str]; 4] = [
         &[],
         &["--escape", r"\"],
