@@ -209,3 +209,24 @@ fn a_value_stays_one_behind_a_wrapper() {
     sandbox.ok(r#"cdm-job add j "env A=1 sh -c 'echo %{v}'" -p v --overwrite"#);
     assert_eq!(sandbox.ok("cdm-job run j -p 'v=a; echo b'"), "a; echo b\n");
 }
+
+#[test]
+fn a_value_is_quoted_in_a_script_that_another_program_hands_to_a_shell() {
+    let sandbox = workplace();
+    // The real ones need root or a terminal. These run their last argument, as those would.
+    for program in ["su", "runuser", "script"] {
+        sandbox.write(program, "#!/bin/sh\nfor last; do :; done\nexec sh -c \"${last#--command=}\"\n");
+    }
+    sandbox.ok("chmod +x su runuser script");
+    for job in [
+        "flock lock -c 'echo -c %{v}'",
+        "nice flock -w 60 lock --command 'echo -c %{v}'",
+        "flock lock echo -c %{v}",
+        "./su - app -c 'echo -c %{v}'",
+        "env A=1 ./runuser app --command='echo -c %{v}'",
+        "./script -qc 'echo -c %{v}'",
+    ] {
+        sandbox.write("job", job).ok(r#"cdm-job add j "$(cat job)" -p v --overwrite"#);
+        assert_eq!(sandbox.ok("SHELL=/bin/sh cdm-job run j -p 'v=a; echo b'"), "-c a; echo b\n", "{job}");
+    }
+}

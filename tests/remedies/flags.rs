@@ -37,7 +37,7 @@ fn each_source(directory: &Path, visit: &mut dyn FnMut(&Path, &str)) {
 fn every_flag_that_the_source_names_is_one_of_its_command() {
     /// Those that no help lists, those of servers and other programs, and the end of a bucket's name.
     const OTHERS: &str = "--generate --run-as --replSet --log-bin --server-id --log-slave-updates --binlog-do-db \
-                          --binlog-ignore-db --user --x-s3";
+                          --binlog-ignore-db --user --command --session-command --conflict-exit-code --x-s3";
     let commands = "read write verify filter map convert encrypt mark link job".split(' ').map(|name| {
         let completions = Sandbox::new().ok(&format!("cdm-{name} --generate bash"));
         let flags: Vec<String> = named_in(&completions).map(|(_, flag)| flag.into()).collect();

@@ -77,7 +77,9 @@ pub(crate) fn bind(stage: &Stage, binding: &Binding, clock: Option<&Clock>) -> R
             _ => (before.strip_prefix("--").filter(|flag| !flag.is_empty() && !flag.contains('=')), 0),
         };
         let language = language(stage, flag);
-        let is_script = shell::reads_word(stage, &before) || stage.is("cdm-map") && flag == Some("exec");
+        let is_script = shell::reads_word(stage, &before)
+            || shell::handed_script(stage) == Some(word)
+            || stage.is("cdm-map") && flag == Some("exec");
         let text = replace(&word[start..], |name, before, after| {
             let Some((name, value)) = binding.get_key_value(name) else { return Ok(None) };
             // A parameter that is the whole script is not inside one.

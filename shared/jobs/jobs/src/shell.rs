@@ -18,6 +18,42 @@ pub(crate) fn reads_word(stage: &Stage, previous: &str) -> bool {
     is_shell(stage) && letters.is_some_and(|letters| letters.contains('c'))
 }
 
+/// The argument that `flock`, `su`, `runuser` or `script` hands to a shell.
+pub(crate) fn handed_script(stage: &Stage) -> Option<&String> {
+    let words = stage.arguments();
+    if stage.is("flock") {
+        // Only just after the file is `-c` its own, and not that of a command that it starts.
+        let mut file = 0;
+        while let Some(flag) = words.get(file).filter(|word| word.starts_with('-')) {
+            let takes_value = ["--wait", "--timeout", "--conflict-exit-code"].contains(&flag.as_str())
+                || is_short_flag(flag, 'w')
+                || is_short_flag(flag, 'E');
+            file += 1 + usize::from(takes_value);
+        }
+        return words.get(file + 2).filter(|_| ["-c", "--command"].contains(&words[file + 1].as_str()));
+    }
+    if !["su", "runuser", "script"].iter().any(|program| stage.is(program)) {
+        return None;
+    }
+    for (at, word) in words.iter().enumerate() {
+        let is_long = ["--command", "--session-command"].contains(&word.split('=').next()?);
+        if word.starts_with("-u") || word.starts_with("--user") {
+            // `runuser` then starts a command with no shell.
+            return None;
+        } else if is_long && word.contains('=') || word.starts_with("-c") && word != "-c" {
+            return Some(word);
+        } else if is_long || is_short_flag(word, 'c') {
+            return words.get(at + 1);
+        }
+    }
+    None
+}
+
+/// Also as the last of several, as in `-qc`.
+fn is_short_flag(word: &str, letter: char) -> bool {
+    word.starts_with('-') && !word.starts_with("--") && word.ends_with(letter)
+}
+
 pub(crate) fn is_shell(stage: &Stage) -> bool {
     SHELLS.iter().any(|shell| stage.is(shell))
 }

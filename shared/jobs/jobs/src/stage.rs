@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 const CLOCK_READERS: [&str; 7] =
     ["cdm-read", "cdm-filter", "cdm-map", "cdm-convert", "cdm-encrypt", "cdm-write", "cdm-mark"];
 /// Programs that start the command in their last arguments, and pass those on as they are.
-const WRAPPERS: [&str; 12] = [
+const WRAPPERS: [&str; 13] = [
     "env", "nice", "ionice", "nohup", "timeout", "flock", "time", "stdbuf", "chrt", "taskset", "setsid",
-    "sudo",
+    "sudo", "runuser",
 ];
 /// How the names of the programs start that take a password as `-pSECRET`.
 const PASSWORD_AFTER_P: [&str; 2] = ["mysql", "mariadb"];
@@ -112,7 +112,9 @@ impl Stage {
             let inner = Self::new(&self.0[at]);
             // After a flag it may be that flag's value, as in `rsync -e ssh`.
             let follows_flag = self.0[at - 1].starts_with('-') && self.0[at - 1] != "--";
-            !inner.is_foreign() || !follows_flag && (crate::shell::is_shell(&inner) || inner.is("ssh"))
+            !inner.is_foreign()
+                || !follows_flag && (crate::shell::is_shell(&inner) || inner.is("ssh"))
+                || crate::shell::handed_script(&Self(self.0[at..].into())).is_some()
         })?;
         Some((Self(self.0[..start].into()), Self(self.0[start..].into())))
     }
