@@ -88,6 +88,13 @@ impl Database {
                 "{name} would be a time series, which cannot be renamed into place; use --mode fail or append"
             );
         }
+        if definition.is_time_series() && matches!(target.mode, Mode::Upsert | Mode::Skip) {
+            fail!(
+                "{name} is or would be a time series, which has no unique key, and so takes no upsert, skip or --cursor job; \
+                 read each period once with cdm-read --where and give --mode append, or create an ordinary collection \
+                 and write to that"
+            );
+        }
         let staged = replaces.then(|| staging::name(name));
         Ok(Destination { staged, definition, must_be_created: replaces || entry.is_none(), left_out })
     }
