@@ -197,10 +197,10 @@ mod cluster_turns {
 }
 
 #[test]
-fn binary_keys_and_values_come_back_from_a_named_text_file() {
+fn binary_keys_and_values_come_back_from_a_named_text_file_or_sqlite() {
     let Some(db) = Keys::new(false) else { return };
     db.eval(r"db.hset(b'h:\xff', 'v', b'\xac\xed'); db.hset('h:2', 'v', 'text'); db.hset('p:1', 'v', 1)");
-    for file in ["h.csv", "h.ndjson"] {
+    for file in ["h.csv", "h.ndjson", "sqlite:h.db --table h"] {
         db.sandbox.ok(&format!(
             r#"cdm-read "$DB" --table h | cdm-write {file}; cdm-read {file} | cdm-write "$DB" --table c --mode replace"#
         ));
@@ -391,20 +391,41 @@ for name, value, time in [('t', b'\xff', at - 30), ('near', b'\xff', at + 30), (
 }
 
 #[test]
-fn strings_come_back_from_a_typed_file_as_strings() {
+fn strings_come_back_from_a_file_as_strings() {
     let Some(keys) = Keys::new(false) else { return };
     keys.eval(r"db.set('s:1', 'a\tb')");
-    for format in ["parquet", "avro", "orc", "csv"] {
+    for format in ["parquet", "avro", "orc", "csv", "ndjson"] {
         keys.sandbox.ok(&format!(
             r#"cdm-read "$DB" --table s | cdm-write s.{format}; cdm-read s.{format} | cdm-write "$DB" --table {format}"#
         ));
     }
     assert_eq!(
-        keys.eval("result = db.mget('parquet:1', 'avro:1', 'orc:1')"),
-        json!(["a\tb", "a\tb", "a\tb"])
+        keys.eval("result = db.mget('parquet:1', 'avro:1', 'orc:1', 'csv:1', 'ndjson:1')"),
+        json!(vec!["a\tb"; 5])
     );
     let verify =
         |copy: &str| format!(r#"cdm-verify <(cdm-read "$DB" --table s) <(cdm-read "$DB" --table {copy})"#);
     keys.sandbox.ok(&verify("parquet"));
-    keys.sandbox.fails(&verify("csv"), 2, "those of B are hashes");
+    keys.sandbox.ok(r#"cdm-read s.csv | cdm-write "$DB" --table hash --redis-layout hash"#);
+    keys.sandbox.fails(&verify("hash"), 2, "those of B are hashes");
+}
+
+#[test]
+fn a_hidden_field_does_not_stay_in_the_key() {
+    let Some(keys) = Keys::new(false) else { return };
+    keys.eval("db.hset('u:eu:ann', mapping={'zone': 'eu', 'name': 'ann', 'note': 'an'})");
+    let job = |stages: &str| format!(r#"cdm-read "$DB" --table u {stages} | cdm-write - --format csv"#);
+    for stages in ["| cdm-convert --mask name=0,0", "| cdm-convert --expr 'name=1'", "| cdm-map --drop name"]
+    {
+        keys.sandbox.fails(&job(stages), 2, r#"the key in "_key" would still show "name""#);
+    }
+    for (stages, row) in [
+        ("| cdm-convert --mask name=0,0 --mask _key=0,0", "******,***,an"),
+        ("| cdm-convert --expr _key=value | cdm-convert --mask name=0,0", "eu:ann,***,an"),
+        ("| cdm-convert --mask note=0,0", "eu:ann,ann,**"),
+        ("--columns _key,name,note", "eu:ann,ann,an"),
+    ] {
+        let csv = keys.sandbox.ok(&job(&format!("{stages} | cdm-map --select _key,name,note")));
+        assert_eq!(csv, format!("_key,name,note\n{row}\n"));
+    }
 }

@@ -86,9 +86,11 @@ impl RowEncoder {
         let columns = &target.table.columns;
         let is_native =
             |column: &Column| column.native.as_ref().is_some_and(|native| native.starts_with(SYSTEM));
+        // A database in between keeps neither settings nor native types, but it keeps this name.
+        let was_in_redis = keys.is_from_redis || columns.iter().any(|column| column.name == KEY_FIELD);
         let form = |column: &Column| match column.kind {
             Type::Json => Form::Json,
-            Type::Bytes if keys.is_from_redis || is_native(column) => Form::Binary,
+            Type::Bytes if was_in_redis || is_native(column) => Form::Binary,
             _ => Form::Text,
         };
         let field = |(position, column): (usize, &Column)| match column.native.as_deref() {

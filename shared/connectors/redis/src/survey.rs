@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use cdm_base::Result;
-use cdm_stream::{Column, MAX_COLUMNS, Table, Type};
+use cdm_stream::{Column, MAX_COLUMNS, PathPart, Table, Type};
 
 use crate::flags::{Kind, Layout, NestedKeys, ReadArgs};
 use crate::nesting::{self, Owner};
@@ -57,6 +57,8 @@ struct Survey {
     /// The columns that have held the key in every row, and in every row with no further separator.
     like_the_key: Option<Vec<usize>>,
     like_a_flat_key: Option<Vec<usize>>,
+    /// For each column, how many more of its values are a part of their key than are not.
+    in_the_key: Vec<i64>,
     /// How many keys with a further separator seem to be this table's, another's, and neither.
     nested: [u64; 3],
     /// One that does not seem to be this table's.
@@ -65,6 +67,14 @@ struct Survey {
 
 fn narrow(candidates: &mut Option<Vec<usize>>, holders: &[usize]) {
     candidates.get_or_insert_with(|| holders.to_vec()).retain(|position| holders.contains(position));
+}
+
+/// Whether `key` has `value` in it, and not just as a piece of a longer word or number.
+fn is_part_of(key: &[u8], value: &[u8]) -> bool {
+    let is_gap = |at: usize| key.get(at).is_none_or(|byte| !byte.is_ascii_alphanumeric());
+    let Some(last) = key.len().checked_sub(value.len()).filter(|_| !value.is_empty()) else { return false };
+    (0..=last)
+        .any(|at| (at == 0 || is_gap(at - 1)) && is_gap(at + value.len()) && key[at..].starts_with(value))
 }
 
 impl Survey {
@@ -106,6 +116,7 @@ impl Survey {
     fn add_column(&mut self, name: Vec<u8>) -> usize {
         self.positions.insert(name.clone(), self.columns.len());
         self.columns.push((name, false));
+        self.in_the_key.push(0);
         self.columns.len() - 1
     }
 
@@ -134,6 +145,7 @@ impl Survey {
                 None => continue,
             };
             self.columns[position].1 |= is_binary;
+            self.in_the_key[position] += if is_part_of(rest, value) { 1 } else { -1 };
             if value == rest {
                 holders.push(position);
             }
@@ -187,7 +199,12 @@ impl Survey {
         let key = match self.like_the_key.and_then(|positions| positions.first().copied()) {
             Some(position) => columns[position].name.clone(),
             None => {
-                columns.insert(0, Column::new(KEY_FIELD, kind(self.has_binary_key)));
+                // Most values are enough, since a field may have changed after its key was made.
+                let mut path = None;
+                for (column, _) in columns.iter_mut().zip(self.in_the_key).filter(|(_, lead)| *lead > 0) {
+                    (column.path, path) = (Some(PathPart::Folder), Some(PathPart::Whole));
+                }
+                columns.insert(0, Column { path, ..Column::new(KEY_FIELD, kind(self.has_binary_key)) });
                 KEY_FIELD.into()
             }
         };

@@ -88,6 +88,8 @@ impl<'a> Projection<'a> {
             })
         };
         if let Some(((_, path), (_, folder))) = find(PathPart::Whole, true).zip(find(PathPart::Folder, false))
+            // To choose a key and some of the fields is ordinary.
+            && !table.key.contains(&path.name)
         {
             usage!(
                 "the path in {:?} would still show {:?}, which is one of its folders; name both or neither",

@@ -99,7 +99,7 @@ pub struct Planner<'a> {
     spellings: Spellings,
     /// The columns that a step has hidden by name.
     hidden_names: HashSet<String>,
-    /// A column that is hidden or dropped, and whose value is also a folder in the file's path.
+    /// A column that is hidden or dropped, and whose value is also a folder in the file's path, or a part of the key.
     hidden_folder: Option<String>,
 }
 
@@ -182,12 +182,20 @@ impl<'a> Planner<'a> {
     fn check_path(&self) -> Result<()> {
         let path = self.table.columns.iter().find(|column| column.path == Some(PathPart::Whole));
         if let Some((folder, Column { name, .. })) = self.hidden_folder.as_ref().zip(path) {
+            let (whole, parts) = if self.path_is_key() { ("key", "parts") } else { ("path", "folders") };
             usage!(
-                "the path in {name:?} would still show {folder:?}, which is one of its folders; hide it too, \
+                "the {whole} in {name:?} would still show {folder:?}, which is one of its {parts}; hide it too, \
                  or to leave it as it is, first give cdm-convert --expr '{name}=value'"
             );
         }
         Ok(())
+    }
+
+    /// Whether the column that holds the values of others is the key of a store, and not the path of a file.
+    fn path_is_key(&self) -> bool {
+        let is_key =
+            |column: &Column| column.path == Some(PathPart::Whole) && self.input.key.contains(&column.name);
+        self.input.store.is_some() || self.input.columns.iter().any(is_key)
     }
 
     fn hide_by_name(&mut self, indices: &[usize]) {
@@ -360,6 +368,9 @@ impl<'a> Planner<'a> {
     /// For columns that are about to be dropped: the records of an open table lose their other spellings too.
     pub fn drop_other_spellings(&mut self, dropped: &[usize]) {
         self.hide_by_name(dropped);
+        if let Some(&at) = dropped.iter().find(|&&at| self.table.columns[at].path == Some(PathPart::Folder)) {
+            self.hidden_folder = Some(self.table.columns[at].name.clone());
+        }
         if !self.table.open {
             return;
         }
@@ -380,7 +391,8 @@ impl<'a> Planner<'a> {
     pub fn arrange(&mut self, kept: &[usize]) -> Result<()> {
         self.table.whole &= kept.iter().collect::<HashSet<_>>().len() == self.slots.len();
         for (at, column) in self.table.columns.iter().enumerate() {
-            if column.path == Some(PathPart::Folder) && !kept.contains(&at) {
+            // To select a key and some of the fields is ordinary, and asks for that key by name.
+            if column.path == Some(PathPart::Folder) && !kept.contains(&at) && !self.path_is_key() {
                 self.hidden_folder = Some(column.name.clone());
             }
         }

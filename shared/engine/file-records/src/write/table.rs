@@ -87,11 +87,13 @@ impl TableOutput {
         Ok(output)
     }
 
-    /// A store that has layouts in place of types would take the base64 in a text file for the value.
+    /// A store that has layouts in place of types would take the base64 in a text file for the value,
+    /// and would make hashes of strings.
     pub fn has_sidecar(&self, config: &Config) -> bool {
         let is_bare = !config.has_parts && !config.format.is_typed && !config.holds_tables();
         let has_bytes = || self.table.columns.iter().any(|column| column.kind == Type::Bytes);
-        config.meta || is_bare && config.uploader().is_some() && self.table.layout().is_some() && has_bytes()
+        let needs_one = self.table.layout().is_some_and(|layout| layout == "strings" || has_bytes());
+        config.meta || is_bare && config.uploader().is_some() && needs_one
     }
 
     fn set_table(&mut self, config: &Config, table: Arc<Table>) -> Result<()> {
