@@ -1,7 +1,7 @@
 //! COPY text into COPY's binary format, which the server loads in two thirds of the time.
 
 use cdm_sql::text::NULL;
-use cdm_stream::simd::{BLOCK, Simd};
+use cdm_stream::simd::{BLOCK, Block, Simd};
 use cdm_stream::{Room, number, temporal};
 use chrono::{NaiveDate, NaiveDateTime, Timelike};
 
@@ -62,15 +62,17 @@ impl Wire {
     fn push_short(self, simd: Simd, window: &Window, length: usize, room: &mut Room<'_>) -> Option<()> {
         let block = window.first_chunk()?;
         let value = |at: usize, length| Some(number::short_value(*window.get(at..)?.first_chunk()?, length));
-        let is_integer =
-            || (1..=8).contains(&length) && simd.digits(block).trailing_ones() as usize == length;
         match self {
             Self::Text => {
                 room.word(&(length as u32).to_be_bytes())?;
                 room.short(block, length)
             }
-            Self::Int32 if is_integer() => push_value(room, &(value(0, length)? as i32).to_be_bytes()),
-            Self::Int64 if is_integer() => push_value(room, &value(0, length)?.to_be_bytes()),
+            Self::Int32 if is_short_integer(simd, block, length) => {
+                push_value(room, &(value(0, length)? as i32).to_be_bytes())
+            }
+            Self::Int64 if is_short_integer(simd, block, length) => {
+                push_value(room, &value(0, length)?.to_be_bytes())
+            }
             Self::Numeric if block[0] != b'-' => {
                 let (point, _) =
                     number::plain_ends(simd, block).filter(|&(point, end)| point <= 8 && end == length)?;
@@ -162,6 +164,11 @@ fn push_row<'t>(simd: Simd, mut text: &'t [u8], columns: &[Wire], room: &mut Roo
         text = &text[length + 1..];
     }
     Some(text)
+}
+
+#[inline(always)]
+fn is_short_integer(simd: Simd, block: &Block, length: usize) -> bool {
+    (1..=8).contains(&length) && simd.digits(block).trailing_ones() as usize == length
 }
 
 #[inline(always)]

@@ -74,7 +74,9 @@ impl DistinctKeys {
     fn spell(&mut self, positions: &[usize], line: &str) -> Option<()> {
         self.key.clear();
         for (&position, (_, kind)) in positions.iter().zip(&self.parts) {
-            let value = line.split('\t').nth(position)?;
+            let mut tabs = memchr::memchr_iter(b'\t', line.as_bytes());
+            let start = if position == 0 { 0 } else { tabs.nth(position - 1)? + 1 };
+            let value = &line[start..tabs.next().unwrap_or(line.len())];
             let has_form = |length, dashes: &[usize], is_digit: fn(u8) -> bool| {
                 let fits = |(at, byte): (usize, u8)| {
                     if dashes.contains(&at) { byte == b'-' } else { is_digit(byte) }

@@ -45,14 +45,9 @@ impl Obvious {
         };
         match self {
             Self::Text(most) => {
-                let stop = |at: usize| {
-                    window[at..]
-                        .first_chunk()
-                        .map_or(0, |block| simd.escaped(block).trailing_zeros() as usize)
-                };
-                let plain = match stop(1) {
-                    BLOCK => BLOCK + stop(1 + BLOCK),
-                    plain => plain,
+                let plain = match simd.escaped(window[1..].first_chunk()?) {
+                    0 => BLOCK + simd.escaped(window[1 + BLOCK..].first_chunk()?).trailing_zeros() as usize,
+                    stops => stops.trailing_zeros() as usize,
                 };
                 (window[0] == b'"' && plain + 2 == length && plain <= most).then_some((1, plain))
             }
