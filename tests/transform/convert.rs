@@ -104,3 +104,28 @@ fn malformed_steps_are_refused() {
         sandbox.fails(&format!("cdm-convert {steps} < in"), 2, message);
     }
 }
+
+#[test]
+fn a_repeated_value_gets_an_earlier_result_only_where_that_is_its_own() {
+    let lines: String = (0..4).map(|id| format!("{{\"id\":{id},\"a\":\"x\"}}\n")).collect();
+    let sandbox = given(lines);
+    for (expression, distinct) in [
+        ("StringUtils.upperCase(value)", 1),
+        ("id", 4),
+        ("row[value == \"x\" ? \"id\" : \"a\"]", 4),
+        ("CommonUtils.randomUUID()", 4),
+    ] {
+        let out =
+            sandbox.ok(&format!("cdm-convert --expr 'a={expression}' < in | cdm-map --select a --plain"));
+        assert_eq!(out.lines().collect::<std::collections::HashSet<_>>().len(), distinct, "{expression}");
+    }
+}
+
+#[test]
+fn records_keep_their_values_and_order_where_new_values_stop_being_as_long() {
+    let record = |a: &str, b: &str| format!("{{\"a\":\"{a}\",\"b\":\"{b}\"}}\n");
+    let given_values = [("ab", "c"), ("de", "f"), ("gh", " i"), ("jk", "l")];
+    let out = given(given_values.map(|(a, b)| record(a, b)).concat())
+        .ok("cdm-convert --mask a=1,0 --trim b --plain < in");
+    assert_eq!(out, [("a*", "c"), ("d*", "f"), ("g*", "i"), ("j*", "l")].map(|(a, b)| record(a, b)).concat());
+}
