@@ -48,7 +48,8 @@ def opensearch(bench: Bench, orders: Path, rows: int) -> None:
     for number in range(0, rows, 10_000):
         with (bench.directory / f"bulk-{number:08}").open("w", encoding="utf-8") as out:
             for record in islice(source, 10_000):
-                document = {name: value or None for name, value in record.items()}
+                numbers = {name: json.loads(record[name]) for name in ("id", "quantity", "amount")}
+                document = {name: value or None for name, value in record.items()} | numbers
                 out.write(
                     f'{{"create":{{"_id":"{record["id"]}"}}}}\n{json.dumps(document, ensure_ascii=False)}\n'
                 )
