@@ -3,18 +3,21 @@
 //! An upsert is an UPDATE and then an INSERT of what is left. The servers' own upserts would not do:
 //! they check a partial row's NOT NULL columns before they find it, and MySQL's matches on any index.
 
+mod compare;
+mod screen;
+
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use cdm_base::{Error, Mode, Result};
-use cdm_rows::keys::{KEY_IS_WIDER, TAKEN_FOR_ANOTHER, VALUE_HAS_MOVED};
-use cdm_rows::{Rejects, TableName};
+use cdm_rows::Rejects;
+use cdm_rows::keys::VALUE_HAS_MOVED;
 
 use super::isolate::{Attempts, Search, Undo};
 use super::load::Load;
 use super::pool::Via;
-use super::staging::{LINE, PRESENT, RECORD, ROW, SPELLING, Staging};
-use crate::{Codec, Fault, ForeignKey, Refusal, Writer, ahead};
+use super::staging::{LINE, PRESENT, RECORD, ROW, Staging};
+use crate::{Codec, Fault, Refusal, Writer, ahead};
 
 /// Bounds the work that one refused row undoes.
 const MOST_ROWS_AT_ONCE: u64 = 250_000;
@@ -94,224 +97,6 @@ impl<'a, W: Writer> Merge<'a, W> {
 
     fn needs_copies(&self) -> bool {
         self.staging.via == Via::Main && self.connection.copy_temporary("", "", "").is_some()
-    }
-
-    /// The staged keys as `s`, and the condition that one is exactly that of `t`.
-    fn staged_keys(&self) -> (String, String) {
-        let mut same = self.same_key();
-        for (&slot, form) in &self.load.loose_keys.forms {
-            let column = self.connection.quote(&self.load.slots[slot].column.name);
-            same += &format!(
-                " AND {} = {}",
-                form.replace('?', &format!("t.{column}")),
-                form.replace('?', &format!("s.{column}"))
-            );
-        }
-        (format!("SELECT DISTINCT {} FROM {}", self.key.join(", "), self.staged), same)
-    }
-
-    /// The statement that deletes the rows whose keys are not staged.
-    pub fn delete_absent(&mut self) -> Result<String> {
-        self.connection.analyse_staging(&self.staged)?;
-        let (keys, same) = self.staged_keys();
-        let mut delete =
-            self.connection.delete_unmatched(&self.table, &format!("({keys})"), &same, &self.key[0]);
-        if self.load.replaces_null_keys() {
-            delete += &format!(" AND NOT ({})", self.has_null_key("t."));
-        }
-        Ok(delete)
-    }
-
-    /// Whether the table has a row whose key is not staged.
-    pub fn has_absent(&mut self) -> Result<bool> {
-        let (keys, same) = self.staged_keys();
-        let absent =
-            format!("{} t LEFT JOIN ({keys}) s ON {same} WHERE s.{} IS NULL", self.table, self.key[0]);
-        Ok(self.connection.value(&self.connection.any_row(&absent))?.is_some())
-    }
-
-    pub fn has_null_key(&self, prefix: &str) -> String {
-        self.key.iter().map(|part| format!("{prefix}{part} IS NULL")).collect::<Vec<_>>().join(" OR ")
-    }
-
-    /// After the merge: whether the table would take one of the rows once more. It is left as it was.
-    pub fn takes_a_row_twice(&mut self) -> Result<bool> {
-        const TRIAL: &str = "cdm_twice";
-        let (staged, table) = (self.staged.clone(), self.table.clone());
-        let joined = format!("FROM {staged} s JOIN {table} t ON {}", self.same_key());
-        // A record with few fields may be fit only for an update.
-        let fullest = |from: &str| {
-            self.connection.one_row(&format!("SELECT s.{ROW} {from} ORDER BY s.{PRESENT} DESC"), 0)
-        };
-        let [shown, any] = [&joined, &format!("FROM {staged} s")].map(|from| fullest(from));
-        let row = match self.connection.value(&shown)? {
-            Some(row) => row,
-            None => self.connection.value(&any)?.unwrap_or_default(),
-        };
-        let chosen = format!("FROM {staged} s WHERE s.{ROW} = {row}");
-        let matches = format!("{joined} WHERE s.{ROW} = {row}");
-        let mut statements = Vec::new();
-        for (columns, _) in self.shapes(&chosen)? {
-            statements.extend(self.inserts(&columns, &chosen)?);
-        }
-        let before = self.count(&matches)?;
-        self.connection.execute(&W::savepoint(TRIAL))?;
-        let is_doubled = match self.connection.store_each(&statements) {
-            // A trigger may have merged the two.
-            Ok(_) => before == 0 || self.count(&matches)? > before,
-            Err(Fault::Refused(refusal)) => !refusal.is_duplicate,
-            Err(Fault::Failed(error)) => return Err(error),
-        };
-        self.connection.roll_back(&[W::roll_back_to(TRIAL), W::release_savepoint(TRIAL)])?;
-        Ok(is_doubled)
-    }
-
-    /// The query that counts the rows with a staged key, in a table that has the key's columns.
-    pub fn count_matches(&self, table: &TableName) -> String {
-        let ((keys, _), table) = (self.staged_keys(), self.connection.table(table));
-        format!("SELECT COUNT(*) FROM {table} t JOIN ({keys}) s ON {}", self.same_key())
-    }
-
-    /// Whether a row of `child` that is to stay refers to one that `delete_absent` would delete.
-    pub fn has_dependents(&mut self, child: &TableName, key: &ForeignKey) -> Result<bool> {
-        let ((keys, same), on) = (self.staged_keys(), self.refers("c", "t", key));
-        let mut from = format!(
-            "{} c JOIN {} t ON {on} LEFT JOIN ({keys}) s ON {same}",
-            self.connection.table(child),
-            self.table
-        );
-        if *child == self.load.name {
-            let stays: Vec<String> = self.key.iter().map(|part| format!("c.{part} = k.{part}")).collect();
-            from += &format!(
-                " JOIN {} k ON {}",
-                self.beside("_cdm_keys", &self.key.join(", "), &keys)?,
-                stays.join(" AND ")
-            );
-        }
-        let select = self.connection.any_row(&format!("{from} WHERE s.{} IS NULL", self.key[0]));
-        Ok(self.connection.value(&select)?.is_some())
-    }
-
-    fn refers(&self, child: &str, parent: &str, key: &ForeignKey) -> String {
-        let quote = |name: &String| self.connection.quote(name);
-        let tests = key
-            .columns
-            .iter()
-            .map(|[own, other]| format!("{child}.{} = {parent}.{}", quote(own), quote(other)));
-        tests.collect::<Vec<_>>().join(" AND ")
-    }
-
-    /// Rejects the rows that refer to one which is neither in the parent's table nor staged for it.
-    /// Returns whether there were any.
-    pub fn reject_orphans(
-        &mut self,
-        key: &ForeignKey,
-        parent: Option<&Load<W>>,
-        rejects: &mut Rejects<'_>,
-    ) -> Result<bool> {
-        let has = |load: &Load<W>, side: usize| {
-            key.columns.iter().all(|pair| load.slots.iter().any(|slot| slot.column.name == pair[side]))
-        };
-        if !has(self.load, 0) || parent.is_some_and(|parent| !has(parent, 1)) {
-            return Ok(false);
-        }
-        let [own, others]: [Vec<String>; 2] =
-            [0, 1].map(|side| key.columns.iter().map(|pair| self.connection.quote(&pair[side])).collect());
-        let mut from = format!(
-            "{} s LEFT JOIN {} p ON {}",
-            self.staged,
-            self.connection.table(&key.parent),
-            self.refers("s", "p", key)
-        );
-        let mut tests: Vec<String> = own.iter().map(|name| format!("s.{name} IS NOT NULL")).collect();
-        tests.push(format!("p.{} IS NULL", others[0]));
-        if let Some(staging) = parent.and_then(|parent| parent.staging.as_ref()) {
-            let (list, staged) = (others.join(", "), self.connection.table(&staging.name));
-            let coming = self.beside("_cdm_keys", &list, &format!("SELECT DISTINCT {list} FROM {staged}"))?;
-            from += &format!(" LEFT JOIN {coming} q ON {}", self.refers("s", "q", key));
-            tests.push(format!("q.{} IS NULL", others[0]));
-        }
-        let (before, reason) =
-            (self.counts.rejected, format!("foreign key {} has no row to refer to", key.name));
-        self.remove(&format!("SELECT s.{ROW} FROM {from} WHERE {}", tests.join(" AND ")), &reason, rejects)?;
-        Ok(self.counts.rejected > before)
-    }
-
-    /// Takes out of the staging table the rows that would be merged with a row that is not theirs.
-    fn reject_mistaken_keys(&mut self, rejects: &mut Rejects<'_>) -> Result<()> {
-        let (staged, key, same) = (self.staged.clone(), self.key.join(", "), self.same_key());
-        let in_table = format!("SELECT DISTINCT s.{ROW} FROM {staged} s JOIN {} t ON {same}", self.table);
-        let (load, loose) = (self.load, &self.load.loose_keys);
-        let differs = |(&slot, form): (&usize, &&str)| {
-            let column = self.connection.quote(&load.slots[slot].column.name);
-            format!(
-                "{} <> {}",
-                form.replace('?', &format!("t.{column}")),
-                form.replace('?', &format!("s.{column}"))
-            )
-        };
-        let differences: Vec<String> = loose.forms.iter().map(differs).collect();
-        if !differences.is_empty() {
-            self.remove(
-                &format!("{in_table} WHERE {}", differences.join(" OR ")),
-                TAKEN_FOR_ANOTHER,
-                rejects,
-            )?;
-        }
-        for slot in loose.guarded.iter().map(|&at| &load.slots[at]) {
-            let name = self.connection.quote(&slot.column.name);
-            let [old, new] = [format!("t.{name}"), format!("s.{name}")]
-                .map(|column| slot.codec.exactly(&column).unwrap_or(column));
-            let differs = self.connection.is_changed(&old, &new, &slot.column.kind);
-            let others =
-                format!("{in_table} WHERE t.{name} IS NOT NULL AND s.{name} IS NOT NULL AND {differs}");
-            self.remove(&others, KEY_IS_WIDER, rejects)?;
-        }
-        if loose.has_spellings {
-            let firsts = format!(
-                "SELECT {key}, MIN({ROW}) AS {ROW} FROM {staged} WHERE {SPELLING} IS NOT NULL \
-                 GROUP BY {key} HAVING MIN({SPELLING}) <> MAX({SPELLING})"
-            );
-            let firsts = self.beside("_cdm_firsts", ROW, &firsts)?;
-            let spellings =
-                format!("SELECT t.*, f.{SPELLING} FROM {firsts} t JOIN {staged} f ON f.{ROW} = t.{ROW}");
-            let spellings = self.beside("_cdm_keys", &key, &spellings)?;
-            let others = format!(
-                "SELECT s.{ROW} FROM {staged} s JOIN {spellings} t ON {same} WHERE s.{SPELLING} <> t.{SPELLING}"
-            );
-            self.remove(&others, if loose.has_rest { KEY_IS_WIDER } else { TAKEN_FOR_ANOTHER }, rejects)?;
-        }
-        for (slot, name) in self.filled.clone() {
-            if load.mode.updates() && load.slots[slot].is_fixed && !load.merge_key.contains(&slot) {
-                let changes = format!(
-                    "{in_table} WHERE {} = 1 AND (s.{name} <> t.{name} \
-                     OR s.{name} IS NULL AND t.{name} IS NOT NULL OR t.{name} IS NULL AND s.{name} IS NOT NULL)",
-                    flag::<W>(slot)
-                );
-                let reason = format!(
-                    "the row with this key has another {name}, which the server does not let change; leave it out with cdm-map --drop"
-                );
-                self.remove(&changes, &reason, rejects)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Rejects the rows whose numbers `select` gives.
-    fn remove(&mut self, select: &str, reason: &str, rejects: &mut Rejects<'_>) -> Result<()> {
-        let rows = self.connection.query(&format!("{select} ORDER BY 1"))?.concat();
-        for rows in rows.chunks(1000) {
-            for row in rows {
-                self.reject(row.parse()?, Refusal { reason: reason.into(), ..Refusal::default() }, rejects)?;
-            }
-            self.report(rejects)?;
-            self.connection.execute(&format!(
-                "DELETE FROM {} WHERE {ROW} IN ({})",
-                self.staged,
-                rows.join(", ")
-            ))?;
-        }
-        Ok(())
     }
 
     pub fn run(&mut self, rejects: &mut Rejects<'_>) -> Result<()> {
